@@ -1,0 +1,1 @@
+"""The `mmvnmt` command: one file for each subcommand, which imports its work when run."""

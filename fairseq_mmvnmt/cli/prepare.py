@@ -1,0 +1,95 @@
+"""`mmvnmt prepare`."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.cli.arguments import positive
+from fairseq_mmvnmt.errors import InputError
+
+_STANDARD_SPLITS = ("train", "valid", "test")
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "prepare",
+        help="make a data folder from text, image lists and features",
+        description="Make a data folder for fairseq, or add splits to one made earlier.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
+    parser.add_argument("-t", "--target-lang", required=True, metavar="LANG")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DATA")
+
+    text = parser.add_argument_group("text: PREFIX.LANG, PREFIX.LANG.gz or PREFIX.LANG.xz")
+    for split in _STANDARD_SPLITS:
+        text.add_argument(f"--{split}", metavar="PREFIX")
+    text.add_argument(
+        "--split", action="append", default=[], metavar="NAME=PREFIX", help="a further split"
+    )
+    text.add_argument(
+        "--vocab-size", type=positive, metavar="N", help="joint subwords, at most (default: 8000)"
+    )
+    state = text.add_mutually_exclusive_group()
+    state.add_argument(
+        "--tokenize", action="store_true", help="lower-case, normalise and tokenise as Multi30k does"
+    )
+    state.add_argument("--tokenized", action="store_true", help="that has already been done")
+
+    images = parser.add_argument_group("images")
+    images.add_argument(
+        "--images",
+        action="append",
+        default=[],
+        metavar="SPLIT=LIST",
+        help="each sentence's image name, one a line; an empty line for none",
+    )
+    images.add_argument(
+        "--features",
+        action="append",
+        default=[],
+        metavar="[SPLIT=]PATH",
+        help="an images.h5, a .npy with --feature-names, or a folder of SPLIT.npy; "
+        "with SPLIT=, a .npy that has one row for each sentence",
+    )
+    images.add_argument(
+        "--feature-names", type=Path, metavar="FILE", help="the image of each row of the .npy"
+    )
+    images.add_argument(
+        "--extractor", default="", metavar="NAME", help="what made the features, for the record"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from fairseq_mmvnmt.data.prepare import TextInputs, prepare
+    from fairseq_mmvnmt.data.prepare_images import ImageInputs
+
+    standard = [f"{name}={path}" for name in _STANDARD_SPLITS if (path := getattr(args, name))]
+    prefixes = _by_split("--split", standard + args.split)
+    shared = [value for value in args.features if "=" not in value or Path(value).exists()]
+    if len(shared) > 1:
+        raise InputError("--features may be given once without SPLIT=, and once for each split.")
+    text = TextInputs(
+        args.source_lang, args.target_lang, prefixes, args.tokenize, args.tokenized, args.vocab_size
+    )
+    images = ImageInputs(
+        lists=_by_split("--images", args.images),
+        split_features=_by_split("--features", (v for v in args.features if v not in shared)),
+        features=Path(shared[0]) if shared else None,
+        names=args.feature_names,
+        extractor=args.extractor,
+    )
+    prepare(text, images, args.output)
+
+
+def _by_split(flag: str, values: Iterable[str]) -> dict[str, Path]:
+    paths = {}
+    for value in values:
+        split, _, path = value.partition("=")
+        if not path:
+            raise InputError(f"{flag} takes SPLIT=PATH, such as train={value}.")
+        if split in paths:
+            raise InputError(f"{flag} names {split} twice.")
+        paths[split] = Path(path)
+    return paths

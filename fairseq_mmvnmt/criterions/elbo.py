@@ -1,0 +1,111 @@
+"""The negative evidence lower bound, and the figures that show a collapsed latent."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq import utils
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.models.config import option
+from fairseq_mmvnmt.modules.network import Losses, Request
+
+ACTIVE_NATS = 0.01  # a dimension is active if its mean KL in a batch is above this
+
+
+@dataclass
+class ElboConfig(FairseqDataclass):
+    label_smoothing: float = option(0.0, "label smoothing of the reconstruction term")
+    latent_samples: int = option(1, "samples of z for each sentence (the paper's L)")
+    kl_anneal_updates: int = option(0, "raise the KL's weight from 0 to 1 over this many updates")
+    free_bits: float = option(0.0, "nats of KL that each latent dimension may use at no cost")
+    prior_nll_interval: int = option(
+        25, "in training, measure the prior's NLL on every Nth update; it costs a decoder pass"
+    )
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@register_criterion("elbo", dataclass=ElboConfig)
+class ElboCriterion(FairseqCriterion):
+    def __init__(self, cfg: ElboConfig, task: Any) -> None:
+        super().__init__(task)
+        self.cfg = cfg
+        for flag, value, least, below in (
+            ("--label-smoothing", cfg.label_smoothing, 0, 1),
+            ("--latent-samples", cfg.latent_samples, 1, math.inf),
+            ("--kl-anneal-updates", cfg.kl_anneal_updates, 0, math.inf),
+            ("--free-bits", cfg.free_bits, 0, math.inf),
+            ("--prior-nll-interval", cfg.prior_nll_interval, 1, math.inf),
+        ):
+            if not least <= value < below:
+                raise InputError(f"{flag} must be in [{least}, {below}), not {value}.")
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        """In validation the loss is the prior's NLL, as the posterior has seen the answer."""
+        if not hasattr(model, "network"):
+            raise InputError("--criterion elbo needs --arch cgru, vnmt or mmvnmt.")
+        cfg, sentences, tokens = self.cfg, sample["target"].size(0), sample["ntokens"]
+        request = Request(
+            sample["target"],
+            cfg.latent_samples,
+            cfg.label_smoothing,
+            prior_nll=not model.training or model.num_updates % cfg.prior_nll_interval == 0,
+        )
+        losses: Losses = model(**sample["net_input"], request=request)
+
+        if model.training:
+            weight = min(1, (model.num_updates + 1) / max(1, cfg.kl_anneal_updates))
+            paid = losses.kl.clamp(min=cfg.free_bits * sentences)
+            loss = losses.smoothed + weight * paid.sum()
+        else:
+            assert losses.prior_nll is not None
+            loss = losses.prior_nll
+
+        sample_size = sentences if cfg.sentence_avg else tokens
+        measured = losses.prior_nll is not None
+        log = {
+            "loss": loss.detach(),
+            "reconstruction": losses.reconstruction,
+            "kl": losses.kl.detach().sum(),
+            "active": (losses.kl > ACTIVE_NATS * sentences).sum() * sentences,
+            "prior_nll": losses.prior_nll if measured else torch.zeros_like(loss),
+            "prior_tokens": tokens * measured,
+            "ntokens": tokens,
+            "nsentences": sentences,
+            "sample_size": sample_size,
+        }
+        return loss, sample_size, log
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        """Losses are in bits a token, as fairseq's are; the KL is in nats a sentence."""
+
+        def total(key: str) -> float:
+            return float(sum(log.get(key, 0) for log in logging_outputs))
+
+        def log_mean(name: str, value: float, count: float, digits: int = 3) -> None:
+            if count:
+                metrics.log_scalar(name, value / count, count, round=digits)
+
+        bits = 1 / math.log(2)
+        tokens, sentences = total("ntokens"), total("nsentences")
+        log_mean("loss", total("loss") * bits, total("sample_size"))
+        log_mean("prior_nll", total("prior_nll") * bits, total("prior_tokens"))
+        log_mean("neg_elbo", (total("reconstruction") + total("kl")) * bits, tokens)
+        log_mean("reconstruction", total("reconstruction") * bits, tokens)
+        log_mean("kl", total("kl"), sentences)
+        log_mean("active_dims", total("active"), sentences, digits=1)
+        if total("prior_tokens"):
+            metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["prior_nll"].avg))
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

@@ -1,0 +1,45 @@
+"""What `mmvnmt prepare` records about a data folder."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.text.subwords import Subwords
+
+VERSION = 1
+RECORD = "prepared.json"
+SUBWORDS = "sentencepiece.model"
+IMAGES = "images.h5"
+
+
+@dataclass(frozen=True)
+class FolderRecord:
+    source: str
+    target: str
+    tokenized: bool  # lower-cased, normalised and tokenised as Multi30k is
+    splits: dict[str, int]  # sentences in each
+
+    @staticmethod
+    def read(folder: Path) -> "FolderRecord | None":
+        """None for a folder that `mmvnmt prepare` did not make."""
+        path = folder / RECORD
+        if not path.exists():
+            return None
+        try:
+            fields = dict(json.loads(path.read_bytes()))
+            check_version(fields.pop("version", None), VERSION, path)
+            return FolderRecord(**fields)
+        except (json.JSONDecodeError, TypeError) as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+
+    def write(self, folder: Path) -> None:
+        fields = {"version": VERSION, **asdict(self)}
+        (folder / RECORD).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
+
+
+def read_subwords(folder: Path) -> Subwords:
+    try:
+        return Subwords((folder / SUBWORDS).read_bytes())
+    except RuntimeError:
+        raise InputError(f"{folder / SUBWORDS} is not a SentencePiece model.") from None

@@ -1,0 +1,122 @@
+"""The image half of `mmvnmt prepare`: lists and feature files into `images.h5`."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fairseq_mmvnmt.data.folder import IMAGES
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.images.sentences import image_list_path
+from fairseq_mmvnmt.images.store import ImageStore, merged_rows, rows_by_name, write_store
+from fairseq_mmvnmt.images.tables import (
+    NO_IMAGE,
+    NamedRows,
+    NpyTable,
+    find_rows,
+    name_sentence_rows,
+    read_image_list,
+)
+from fairseq_mmvnmt.text.lines import read_lines, write_lines
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ImageInputs:
+    lists: Mapping[str, Path] = field(default_factory=dict)  # for each split
+    split_features: Mapping[str, Path] = field(default_factory=dict)  # a row for each sentence
+    features: Path | None = None  # an images.h5, a .npy with `names`, or a folder of SPLIT.npy
+    names: Path | None = None
+    extractor: str = ""
+
+
+def prepare_images(
+    inputs: ImageInputs, counts: Mapping[str, int], work: Path, existing: Path | None
+) -> None:
+    """Write the store and the lists of the splits in `counts` (name: sentences) to `work`."""
+    if unknown := sorted({*inputs.lists, *inputs.split_features} - counts.keys()):
+        raise InputError(f"There are images for {unknown[0]!r}, but no text for such a split.")
+    names = {
+        split: read_image_list(path, split, counts[split]) for split, path in inputs.lists.items()
+    }
+    sources: list[NamedRows] = []
+    splits = {}
+    if existing is not None and (existing / IMAGES).exists():
+        store = ImageStore(existing / IMAGES)
+        sources.append(NamedRows(store, store.rows))
+        splits = {split: store.rows_of(split) for split in store.splits}
+
+    per_sentence = dict(inputs.split_features)
+    if inputs.names is not None and (inputs.features is None or inputs.features.suffix != ".npy"):
+        raise InputError("--feature-names names the rows of --features FILE.npy, which is missing.")
+    if inputs.features is not None and inputs.features.is_dir():
+        per_sentence = {split: inputs.features / f"{split}.npy" for split in counts} | per_sentence
+    elif inputs.features is not None:
+        sources.append(_named_features(inputs.features, inputs.names))
+        if not names:
+            raise InputError(f"{inputs.features} needs image lists: pass --images SPLIT=LIST.")
+    for split, path in per_sentence.items():
+        source, names[split] = _sentence_features(path, split, counts[split], names.get(split))
+        sources.append(source)
+
+    if not names:
+        for split, count in counts.items():
+            logger.info(f"{split}: {count:,} sentences")
+        return
+    if not any(source.rows for source in sources):
+        raise InputError("There are image lists but no features. Pass --features.")
+    rows = merged_rows(sources)
+    for split, count in counts.items():
+        found = 0
+        if split in names:
+            splits[split] = find_rows(names[split], rows, inputs.lists.get(split))
+            write_lines(image_list_path(work, split), names[split])
+            found = (splits[split] != NO_IMAGE).sum()
+        logger.info(f"{split}: {count:,} sentences, {found:,} with an image")
+    write_store(work / IMAGES, sources, splits, _extractor(inputs.extractor, sources))
+
+
+def _named_features(path: Path, names: Path | None) -> NamedRows:
+    if path.suffix != ".npy":
+        store = ImageStore(path)
+        return NamedRows(store, store.rows)
+    if names is None:
+        raise InputError(
+            f"Nothing says which images {path} holds. Name its rows with --feature-names FILE, "
+            f"or pass --features SPLIT={path} if it has one row for each sentence of a split."
+        )
+    table = NpyTable(path)
+    listed = [line.strip() for line in read_lines(names)]
+    while listed and not listed[-1]:
+        listed.pop()
+    if len(listed) != table.shape[0]:
+        raise InputError(
+            f"{names} has {len(listed):,} names but {path} has {table.shape[0]:,} rows."
+        )
+    return NamedRows(table, rows_by_name(listed, names))
+
+
+def _sentence_features(
+    path: Path, split: str, count: int, listed: list[str] | None
+) -> tuple[NamedRows, list[str]]:
+    """A file with one row for each sentence, and the name of each sentence's image."""
+    table = NpyTable(path)
+    contents = name_sentence_rows(table, split, count)
+    names = [content and name for content, name in zip(contents, listed or contents, strict=True)]
+    rows: dict[str, int] = {}
+    for row, name in enumerate(names):
+        if name and contents[rows.setdefault(name, row)] != contents[row]:
+            raise InputError(
+                f"Sentences {rows[name] + 1:,} and {row + 1:,} of {split} share the image "
+                f"{name!r}, but their rows in {path} differ."
+            )
+    return NamedRows(table, rows), names
+
+
+def _extractor(given: str, sources: list[NamedRows]) -> str:
+    recorded = [s.table.extractor for s in sources if isinstance(s.table, ImageStore)]
+    known = sorted({given, *recorded} - {""})
+    if len(known) > 1:
+        raise InputError(f"One folder cannot mix features from {known[0]!r} and {known[1]!r}.")
+    return known[0] if known else ""

@@ -1,0 +1,1 @@
+"""The whole job on a synthetic corpus, as `mmvnmt demo` runs it."""

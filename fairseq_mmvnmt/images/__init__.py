@@ -1,0 +1,1 @@
+"""Image features: the store, and the files that feed it."""

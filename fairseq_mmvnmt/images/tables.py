@@ -1,0 +1,132 @@
+"""Tables of image vectors, one a row, and the checks that every table passes."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.lines import read_lines
+
+NO_IMAGE = -1
+Rows = NDArray[np.int64]
+Vectors = NDArray[np.floating[Any]]
+
+_BLOCK_VALUES = 2**22
+
+
+class Table(Protocol):
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def read(self, rows: Rows) -> Vectors:
+        """The vectors of `rows`, which must be increasing."""
+        ...
+
+
+@dataclass(frozen=True)
+class NamedRows:
+    table: Table
+    rows: dict[str, int]
+
+
+def check_layout(table: Table) -> None:
+    if len(table.shape) != 2 or 0 in table.shape or table.dtype.kind not in "fiu":
+        raise InputError(
+            f"{table.path} holds {table.dtype} of shape {table.shape}. "
+            "Features must be numbers of shape (images, width); pool a grid first."
+        )
+
+
+def common_width(tables: Sequence[Table]) -> int:
+    first = tables[0]
+    for table in tables:
+        if table.shape[1] != first.shape[1]:
+            raise InputError(
+                f"{table.path} has features {table.shape[1]:,} wide, "
+                f"but {first.path} has them {first.shape[1]:,} wide."
+            )
+    return first.shape[1]
+
+
+def read_finite(table: Table, rows: Rows) -> Vectors:
+    """`table.read`, as float32."""
+    with np.errstate(over="ignore"):
+        vectors = table.read(rows).astype(np.float32, copy=False)
+    finite = np.isfinite(vectors).all(1)
+    if not finite.all():
+        raise InputError(
+            f"{table.path}: row {rows[finite.argmin()]:,} (counting from 0) holds NaN or infinity."
+        )
+    return vectors
+
+
+def blocks(table: Table, rows: Rows) -> Iterator[tuple[slice, Vectors]]:
+    """`read_finite` in pieces of bounded size, each with its place in `rows`."""
+    size = max(1, _BLOCK_VALUES // table.shape[1])
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        yield part, read_finite(table, rows[part])
+
+
+class NpyTable:
+    """A `.npy` file, mapped and never loaded whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._array = np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            raise InputError(f"{path} is not a whole .npy array of numbers: {error}") from None
+        self.shape, self.dtype = self._array.shape, self._array.dtype
+        check_layout(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NpyTable, (self.path,)
+
+    def read(self, rows: Rows) -> Vectors:
+        return np.asarray(self._array[rows])
+
+
+def name_sentence_rows(table: Table, split: str, sentences: int) -> list[str]:
+    """Names for a table with a row for each sentence: equal rows are one image, zeros none."""
+    if table.shape[0] != sentences:
+        raise InputError(
+            f"{split} has {sentences:,} sentences but {table.path} has {table.shape[0]:,} rows.\n"
+            "Each sentence needs one row. If rows are shared or missing, give `mmvnmt prepare` "
+            "an image list and the rows' names."
+        )
+    return [
+        hashlib.sha1(vector.tobytes()).hexdigest() if vector.any() else ""
+        for _, vectors in blocks(table, np.arange(sentences))
+        for vector in vectors
+    ]
+
+
+def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
+    """The image of each sentence; an empty line means none."""
+    names = [line.strip() for line in read_lines(path)]
+    if len(names) != sentences:
+        raise InputError(
+            f"{split} has {sentences:,} sentences but {path} has {len(names):,} lines.\n"
+            "An image list has one line for each sentence, empty where there is no image."
+        )
+    return names
+
+
+def find_rows(names: Sequence[str], rows: dict[str, int], origin: object) -> Rows:
+    """Each name's row, or NO_IMAGE. A `#id` suffix, as in the MSCOCO lists, may be dropped."""
+    found = np.array(
+        [rows.get(name, rows.get(name.rpartition("#")[0], NO_IMAGE)) for name in names], np.int64
+    )
+    if any(names) and (found == NO_IMAGE).all():
+        raise InputError(
+            f"None of the images in {origin} has features. It names {next(filter(None, names))!r}, "
+            f"and the features' names look like {next(iter(rows), '')!r}."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""fairseq adapters for the networks: configuration, registration and checkpoints."""

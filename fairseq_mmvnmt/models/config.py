@@ -1,0 +1,79 @@
+"""The options of the three models, which a checkpoint saves.
+
+fairseq's parser needs `Optional[...]` here, and real types rather than strings.
+"""
+
+from argparse import SUPPRESS
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Any, Optional
+
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+
+FORMAT_VERSION = 1
+
+ImageNorm: Any = ChoiceEnum(["l2", "none"])
+
+
+def option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+def recorded(default: Any) -> Any:
+    """A fact that training writes down and loading checks; not for users to set."""
+    return option(default, SUPPRESS)
+
+
+@dataclass
+class CGRUConfig(FairseqDataclass):
+    encoder_embed_dim: int = option(128, "width of the source embeddings")
+    decoder_embed_dim: int = option(128, "width of the target embeddings and the readout")
+    encoder_hidden_size: int = option(256, "width of each direction of the encoder")
+    decoder_hidden_size: int = option(256, "width of the decoder's state and its attention")
+    share_all_embeddings: bool = option(False, "use the target embeddings for the source too")
+    dropout: float = option(0.3, "dropout on embeddings, annotations and the readout")
+    embed_dropout: Optional[float] = option(None, "overrides --dropout on embeddings")
+    annotation_dropout: Optional[float] = option(None, "overrides --dropout on annotations")
+    readout_dropout: Optional[float] = option(None, "overrides --dropout on the readout")
+
+    format_version: int = recorded(FORMAT_VERSION)
+    languages: str = recorded("")  # such as "en-de"
+    source_dictionary_hash: str = recorded("")
+    target_dictionary_hash: str = recorded("")
+
+
+@dataclass
+class VNMTConfig(CGRUConfig):
+    latent_dim: int = option(64, "width of z")
+    latent_hidden_size: int = option(256, "width of the prior's and posterior's u, and of h'_e")
+
+
+@dataclass
+class MMVNMTConfig(VNMTConfig):
+    image_embed_dim: int = option(256, "width of the projected image")
+    image_norm: ImageNorm = option("l2", "scale each image vector to unit length, or leave it")
+    text_only_prior: bool = option(
+        False, "show the image to the posterior alone, so that translating needs none"
+    )
+
+    image_width: int = recorded(0)
+    image_extractor: str = recorded("")
+    trained_image_mode: str = recorded("real")
+
+
+_PAPER_SIZES = {
+    "encoder_embed_dim": 256,
+    "decoder_embed_dim": 256,
+    "latent_dim": 512,
+    "latent_hidden_size": 512,
+    "image_embed_dim": 512,
+}
+
+
+def with_paper_sizes(config: Any) -> type:
+    """`config`, with the sizes of Toyama et al. (2016) as its defaults."""
+    changed = [
+        (entry.name, entry.type, option(_PAPER_SIZES[entry.name], entry.metadata["help"]))
+        for entry in fields(config)
+        if entry.name in _PAPER_SIZES
+    ]
+    return make_dataclass(f"Paper{config.__name__}", changed, bases=(config,))

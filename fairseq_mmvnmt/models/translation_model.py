@@ -1,0 +1,153 @@
+"""`cgru`, `vnmt` and `mmvnmt` as fairseq models."""
+
+from typing import Any
+
+import torch
+from fairseq.models import BaseFairseqModel, FairseqEncoderDecoderModel, register_model
+from torch import Tensor
+
+from fairseq_mmvnmt.data.dictionary import dictionary_hash
+from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.models import config
+from fairseq_mmvnmt.models.adapters import DecoderAdapter, EncoderAdapter
+from fairseq_mmvnmt.modules.dropout import Dropout
+from fairseq_mmvnmt.modules.image import ImageBatch, Images, noise_images
+from fairseq_mmvnmt.modules.network import Losses, Network, Request, Sizes
+
+
+class TranslationModel(FairseqEncoderDecoderModel):
+    """All three models; which one it is follows from the options that `cfg` has."""
+
+    def __init__(self, cfg: Any, task: Any) -> None:
+        BaseFairseqModel.__init__(self)
+        self.cfg = cfg
+        self.network = Network(_sizes(cfg, task))
+        self.encoder = EncoderAdapter(task.source_dictionary, self)
+        self.decoder = DecoderAdapter(task.target_dictionary, self)
+        self.image_mode: str = cfg.trained_image_mode if "image_width" in cfg else "none"
+        self.noise_seed = 1
+        self.num_updates = 0
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "TranslationModel":
+        check_saved_config(cfg, task)
+        return cls(cfg, task)
+
+    @property
+    def translates_with_images(self) -> bool:
+        return self.network.image is not None and self.network.sizes.prior_sees_image
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor,
+        prev_output_tokens: Tensor,
+        images: ImageBatch | None = None,
+        request: Request | None = None,
+    ) -> Losses | tuple[Tensor, dict[str, list[Tensor]]]:
+        """The losses that `request` asks for or, without one, logits at the prior's mean."""
+        if request is None:
+            return self.decoder(prev_output_tokens, self.encoder(src_tokens, images=images))
+        shown = None if self.network.image is None else self.choose_images(images, src_tokens)
+        return self.network.losses(src_tokens, shown, prev_output_tokens, request)
+
+    def choose_images(self, batch: ImageBatch | None, source: Tensor) -> Images:
+        """What this model's image mode shows it. Members of an ensemble may differ in that."""
+        width = self.network.sizes.image_width
+        if self.image_mode == "none":
+            absent = torch.zeros(source.size(0), dtype=torch.bool, device=source.device)
+            return Images(torch.zeros(source.size(0), width, device=source.device), absent)
+        if batch is None:
+            raise InputError(
+                "This model needs each sentence's image, and got text alone. Use fairseq-generate "
+                "with --task multimodal_translation. To translate without images, pass that task "
+                "and --image-mode none."
+            )
+        if self.image_mode == "noise":
+            update = self.num_updates + 1 if self.training else 0
+            return noise_images(batch, width, self.noise_seed, update)
+        return Images(batch["real" if self.image_mode == "real" else "shuffled"], batch["present"])
+
+    def set_num_updates(self, num_updates: int) -> None:
+        self.num_updates = num_updates
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        super().prepare_for_inference_(cfg)
+        chosen = cfg.generation.retain_dropout_modules
+        for name, module in self.named_modules():
+            if isinstance(module, Dropout) and cfg.generation.retain_dropout:
+                module.at_inference = chosen is None or name in chosen
+
+
+def check_saved_config(cfg: Any, task: Any) -> None:
+    """Refuse a model that this release, or this task's dictionaries, would misread."""
+    check_version(cfg.format_version, config.FORMAT_VERSION, "This checkpoint")
+    for side, saved, dictionary in (
+        ("source", cfg.source_dictionary_hash, task.source_dictionary),
+        ("target", cfg.target_dictionary_hash, task.target_dictionary),
+    ):
+        if saved and saved != dictionary_hash(dictionary):
+            raise InputError(
+                f"The checkpoint was trained with another {side} dictionary than the one in "
+                f"{task.cfg.data}. Use the data folder that it was trained on; `mmvnmt prepare` "
+                "can add a split to it."
+            )
+    if cfg.languages and cfg.languages != f"{task.cfg.source_lang}-{task.cfg.target_lang}":
+        source, target = cfg.languages.split("-", 1)
+        raise InputError(
+            f"The checkpoint translates {cfg.languages}, not "
+            f"{task.cfg.source_lang}-{task.cfg.target_lang}. Pass -s {source} -t {target}."
+        )
+
+
+def _sizes(cfg: Any, task: Any) -> Sizes:
+    if cfg.share_all_embeddings and task.source_dictionary != task.target_dictionary:
+        raise InputError("--share-all-embeddings needs one dictionary for both languages.")
+    if cfg.share_all_embeddings and cfg.encoder_embed_dim != cfg.decoder_embed_dim:
+        raise InputError(
+            "--share-all-embeddings needs --encoder-embed-dim and --decoder-embed-dim to be "
+            f"equal, not {cfg.encoder_embed_dim} and {cfg.decoder_embed_dim}."
+        )
+    if cfg.get("image_width") == 0:
+        raise InputError("--arch mmvnmt needs --task multimodal_translation.")
+    for name, value in cfg.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name.endswith(("_dim", "_size")) and value < 1:
+            raise InputError(f"{flag} must be at least 1, not {value}.")
+        if name.endswith("dropout") and value is not None and not 0 <= value < 1:
+            raise InputError(f"{flag} must be at least 0 and below 1, not {value}.")
+
+    def dropout(override: float | None) -> float:
+        return cfg.dropout if override is None else override
+
+    return Sizes(
+        source_vocabulary=len(task.source_dictionary),
+        target_vocabulary=len(task.target_dictionary),
+        pad=task.target_dictionary.pad(),
+        source_embed=cfg.encoder_embed_dim,
+        target_embed=cfg.decoder_embed_dim,
+        encoder_hidden=cfg.encoder_hidden_size,
+        decoder_hidden=cfg.decoder_hidden_size,
+        share_embeddings=cfg.share_all_embeddings,
+        embed_dropout=dropout(cfg.embed_dropout),
+        annotation_dropout=dropout(cfg.annotation_dropout),
+        readout_dropout=dropout(cfg.readout_dropout),
+        latent=cfg.get("latent_dim", 0),
+        latent_hidden=cfg.get("latent_hidden_size", 0),
+        image_width=cfg.get("image_width", 0),
+        image_embed=cfg.get("image_embed_dim", 0),
+        unit_length_images=cfg.get("image_norm") == "l2",
+        prior_sees_image=not cfg.get("text_only_prior", False),
+    )
+
+
+ARCHITECTURES: dict[str, type] = {
+    "cgru": config.CGRUConfig,
+    "vnmt": config.VNMTConfig,
+    "mmvnmt": config.MMVNMTConfig,
+}
+ARCHITECTURES |= {f"{name}_paper": config.with_paper_sizes(c) for name, c in ARCHITECTURES.items()}
+
+for _name, _config in ARCHITECTURES.items():
+    # fairseq keeps the options on the class, so each name needs a class of its own.
+    register_model(_name, _config)(type(f"{_name.upper()}Model", (TranslationModel,), {}))

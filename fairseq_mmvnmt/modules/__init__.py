@@ -1,0 +1,1 @@
+"""The network in plain torch. Nothing here imports fairseq."""

@@ -1,0 +1,114 @@
+"""Matrix products and tanh, each sent to the fastest library that torch ships.
+
+torch gives float32 products and tanh on a CPU to MKL, which leaves AVX-512 unused on AMD
+processors. oneDNN's product is twice as fast there, and torch's own sigmoid nine times
+as fast as MKL's tanh.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_ONEDNN = torch.backends.mkldnn.is_available() and (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+_SMALL = 8192  # elements; below this, the number of calls costs more than the arithmetic
+
+
+def _is_cpu_float(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype is torch.float32
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x Wᵀ + b outside autograd: (rows, in), (out, in) -> (rows, out)."""
+    if _ONEDNN and _is_cpu_float(x):
+        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+    return F.linear(x, weight, bias)
+
+
+def prepacked(weight: Tensor) -> Tensor:
+    """`weight` in the layout that `product` reads fastest. Good for nothing else."""
+    if _ONEDNN and _is_cpu_float(weight):
+        return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 128)
+    return weight
+
+
+def weight_gradient(d_output: Tensor, x: Tensor) -> Tensor:
+    """d_outputᵀ x: (rows, out), (rows, in) -> (out, in)."""
+    if not (_ONEDNN and _is_cpu_float(x)):
+        return d_output.t() @ x
+    # oneDNN copies a transposed left operand, so the narrower one goes there.
+    if d_output.size(1) <= x.size(1):
+        return product(d_output.t(), x.contiguous().t())
+    return product(x.t(), d_output.contiguous().t()).t()
+
+
+def tanh_(x: Tensor) -> Tensor:
+    """tanh in place and outside autograd, as 2 sigmoid(2x) - 1 where that is faster."""
+    if _is_cpu_float(x) and x.numel() > _SMALL:
+        return x.add_(x).sigmoid_().mul_(2).sub_(1)
+    return x.tanh_()
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        return (
+            product(d_output, weight.t()) if needs_x else None,
+            weight_gradient(d_output, x) if needs_weight else None,
+            d_output.sum(0) if needs_bias else None,
+        )
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x Wᵀ + b with gradients, in x's precision: (rows, in) -> (rows, out)."""
+    if bias is not None:
+        bias = bias.to(x.dtype)
+    apply = _Affine.apply if torch.is_grad_enabled() else product
+    return apply(x, weight.to(x.dtype), bias)
+
+
+class Linear(nn.Linear):
+    """A linear layer on (rows, in) that computes in its input's precision."""
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return affine(input, self.weight, self.bias)
+
+
+@contextmanager
+def working_precision(parameter: Tensor) -> Iterator[torch.dtype]:
+    """The dtype that autocast asks for, with autocast itself switched off.
+
+    The hand-written backward passes need one dtype throughout, so the network casts its
+    inputs once, and every layer follows its input.
+    """
+    device = parameter.device.type
+    enabled = torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if enabled else parameter.dtype
+    with torch.autocast(device, enabled=False):
+        yield dtype
+
+
+def rows_at_once(width: int, device: torch.device) -> int:
+    """How many rows of `width` numbers to work on together: a cacheful, on a CPU."""
+    return max(16, (2**21 if device.type == "cpu" else 2**27) // width // 16 * 16)
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))

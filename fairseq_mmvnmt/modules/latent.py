@@ -1,0 +1,78 @@
+"""The latent meaning z. It takes pooled vectors, and knows nothing of what made them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_mmvnmt.modules.kernels import Linear, at_least_float32
+
+# With unit variance at first, z is mostly noise, and the decoder learns to ignore it.
+_INITIAL_LOG_VARIANCE = -4.0
+
+
+@dataclass(frozen=True)
+class DiagonalGaussian:
+    """A Gaussian over z for each sentence, in at least float32."""
+
+    mean: Tensor  # (batch, latent)
+    log_variance: Tensor  # (batch, latent)
+
+    def sample(self) -> Tensor:
+        """A reparameterised draw: (batch, latent)."""
+        return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
+
+    def kl_to(self, other: "DiagonalGaussian") -> Tensor:
+        """KL(self ‖ other) in nats: (batch, latent), not yet summed over dimensions."""
+        log_ratio = self.log_variance - other.log_variance
+        distance = (self.mean - other.mean).square() * (-other.log_variance).exp()
+        return (log_ratio.expm1() - log_ratio + distance) / 2
+
+
+class GaussianNetwork(nn.Module):
+    """u = tanh(W [inputs] + b); μ and log σ² are affine in u.
+
+    W is kept as one block for each named input, so that a warm start can add an input.
+    """
+
+    def __init__(self, inputs: Mapping[str, int], hidden: int, latent: int) -> None:
+        super().__init__()
+        self.inputs = nn.ModuleDict(
+            {name: Linear(width, hidden, bias=False) for name, width in inputs.items()}
+        )
+        self.bias = nn.Parameter(torch.zeros(hidden))
+        self.mean = Linear(hidden, latent)
+        self.log_variance = Linear(hidden, latent)
+        nn.init.zeros_(self.log_variance.weight)
+        nn.init.constant_(self.log_variance.bias, _INITIAL_LOG_VARIANCE)
+
+    def forward(self, vectors: Mapping[str, Tensor]) -> DiagonalGaussian:
+        """Reads its own inputs, each (batch, width), out of `vectors`."""
+        terms = [layer(vectors[name]) for name, layer in self.inputs.items()]
+        u = sum(terms, self.bias).tanh()
+        return DiagonalGaussian(
+            at_least_float32(self.mean(u)), at_least_float32(self.log_variance(u))
+        )
+
+
+class Latent(nn.Module):
+    """p(z | x, π), q(z | x, y, π), and z's way into a decoder."""
+
+    def __init__(
+        self,
+        prior_inputs: Mapping[str, int],
+        posterior_inputs: Mapping[str, int],
+        hidden: int,
+        latent: int,
+        output: int,
+    ) -> None:
+        super().__init__()
+        self.prior = GaussianNetwork(prior_inputs, hidden, latent)
+        self.posterior = GaussianNetwork(posterior_inputs, hidden, latent)
+        self.meaning = Linear(latent, hidden)
+        self.to_decoder = Linear(hidden, output, bias=False)
+
+    def for_decoder(self, z: Tensor, dtype: torch.dtype) -> Tensor:
+        """h'_e = tanh(W z + b), times the decoder's weight for it: (batch, output)."""
+        return self.to_decoder(self.meaning(z.to(dtype)).tanh())

@@ -1,0 +1,167 @@
+"""The whole network: cGRU alone, with a latent meaning, or with that and an image."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_mmvnmt.modules.cgru import Memory
+from fairseq_mmvnmt.modules.decoder import Decoder
+from fairseq_mmvnmt.modules.encoder import Annotations, BidirectionalGRU, Embedding
+from fairseq_mmvnmt.modules.image import ImageProjection, Images
+from fairseq_mmvnmt.modules.kernels import working_precision
+from fairseq_mmvnmt.modules.latent import Latent
+from fairseq_mmvnmt.modules.packing import Packing, unpack
+from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss, target_log_probs
+
+
+@dataclass(frozen=True)
+class Sizes:
+    source_vocabulary: int
+    target_vocabulary: int
+    pad: int
+    source_embed: int
+    target_embed: int
+    encoder_hidden: int  # for each direction
+    decoder_hidden: int
+    share_embeddings: bool = False
+    embed_dropout: float = 0
+    annotation_dropout: float = 0
+    readout_dropout: float = 0
+    latent: int = 0  # 0: no latent variable
+    latent_hidden: int = 0
+    image_width: int = 0  # 0: no image
+    image_embed: int = 0
+    unit_length_images: bool = True
+    prior_sees_image: bool = True
+
+
+class Request(NamedTuple):
+    """What a criterion wants of one batch."""
+
+    target: Tensor  # (batch, length)
+    samples: int = 1  # L
+    smoothing: float = 0
+    prior_nll: bool = False  # costs one more pass of the decoder
+
+
+class Losses(NamedTuple):
+    """Sums over the batch, in nats."""
+
+    smoothed: Tensor  # `reconstruction` with label smoothing; the one with a gradient
+    reconstruction: Tensor  # -(1/L) Σ_l log p(y | x, z_l), with z_l from q
+    kl: Tensor  # (latent,) KL(q ‖ p) for each dimension; empty with no latent variable
+    prior_nll: Tensor | None  # -log p(y | x, z), with z the prior's mean
+
+
+class Network(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.sizes = sizes
+        annotation = 2 * sizes.encoder_hidden
+        target = Embedding(sizes.target_vocabulary, sizes.target_embed, sizes.embed_dropout)
+        self.source_embedding = (
+            target
+            if sizes.share_embeddings
+            else Embedding(sizes.source_vocabulary, sizes.source_embed, sizes.embed_dropout)
+        )
+        self.encoder = BidirectionalGRU(sizes.source_embed, sizes.encoder_hidden)
+        self.decoder = Decoder(
+            target,
+            annotation,
+            sizes.decoder_hidden,
+            sizes.annotation_dropout,
+            sizes.readout_dropout,
+        )
+        self.image: ImageProjection | None = None
+        self.latent: Latent | None = None
+        image = {}
+        if sizes.image_width:
+            image = {"image": sizes.image_embed}
+            self.image = ImageProjection(
+                sizes.image_width, sizes.image_embed, sizes.unit_length_images
+            )
+        if sizes.latent:
+            self.target_encoder = BidirectionalGRU(sizes.target_embed, sizes.encoder_hidden)
+            self.latent = Latent(
+                {"source": annotation, **(image if sizes.prior_sees_image else {})},
+                {"source": annotation, "target": annotation, **image},
+                sizes.latent_hidden,
+                sizes.latent,
+                3 * sizes.decoder_hidden,
+            )
+
+    def annotate(self, source: Tensor, dtype: torch.dtype) -> Annotations:
+        """h_i and h_f of tokens (batch, length)."""
+        return self.encoder(self.source_embedding(source, dtype), source.ne(self.sizes.pad))
+
+    def read(self, source: Tensor, images: Images | None) -> Memory:
+        """The decoder's memory for translating and scoring: z is the prior's mean."""
+        with working_precision(self.decoder.energy) as dtype:
+            annotations = self.annotate(source, dtype)
+            memory = self.decoder.remember(annotations)
+            if self.latent is None:
+                return memory
+            return self._given(memory, self.latent.prior(self._pooled(annotations, images)).mean)
+
+    def decode(self, previous: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        """Logits (batch, length, vocabulary) and attention (batch, length, source)."""
+        with working_precision(self.decoder.energy):
+            packing = Packing.of(previous.ne(self.sizes.pad))
+            steps = self.decoder.teacher_force(previous, packing, memory.select(packing.order))
+            readout = unpack(steps.readout, packing.forwards, previous.shape)
+            logits = self.decoder.logits(readout.flatten(0, 1)).unflatten(0, previous.shape)
+            return logits, unpack(steps.attention, packing.forwards, previous.shape)
+
+    def losses(
+        self, source: Tensor, images: Images | None, previous: Tensor, request: Request
+    ) -> Losses:
+        """The terms of the ELBO. Of all the methods here, only this one lets z see the target."""
+        # The decoder wants the longest target first; tokens are the cheapest thing to reorder.
+        order = request.target.ne(self.sizes.pad).sum(1).argsort(descending=True, stable=True)
+        source, previous, target = source[order], previous[order], request.target[order]
+        if images is not None:
+            images = Images(images.features[order], images.present[order])
+        real = target.ne(self.sizes.pad)
+        packing = Packing.of(real)
+        words = target.flatten()[packing.forwards]
+
+        def reconstruct(memory: Memory) -> tuple[Tensor, Tensor]:
+            readout = self.decoder.teacher_force(previous, packing, memory).readout
+            softmax_layer = self.decoder.embedding.weight, self.decoder.output_bias
+            if torch.is_grad_enabled():
+                return SoftmaxLoss.apply(readout, *softmax_layer, words, request.smoothing)
+            nll = -target_log_probs(readout, *softmax_layer, words).sum()
+            return nll, nll  # smoothing only matters to a gradient
+
+        with working_precision(self.decoder.energy) as dtype:
+            annotations = self.annotate(source, dtype)
+            memory = self.decoder.remember(annotations)
+            if self.latent is None:
+                smoothed, nll = reconstruct(memory)
+                return Losses(smoothed, nll, nll.new_zeros(0), nll)
+
+            pooled = self._pooled(annotations, images)
+            pooled["target"] = self.target_encoder(self.decoder.embedding(target, dtype), real).mean
+            prior, posterior = self.latent.prior(pooled), self.latent.posterior(pooled)
+            draws = [
+                torch.stack(reconstruct(self._given(memory, posterior.sample())))
+                for _ in range(request.samples)
+            ]
+            smoothed, nll = torch.stack(draws).mean(0)
+            prior_nll = None
+            if request.prior_nll:
+                with torch.no_grad():
+                    _, prior_nll = reconstruct(self._given(memory, prior.mean))
+            return Losses(smoothed, nll.detach(), posterior.kl_to(prior).sum(0), prior_nll)
+
+    def _pooled(self, source: Annotations, images: Images | None) -> dict[str, Tensor]:
+        pooled = {"source": source.mean}
+        if self.image is not None and images is not None:
+            pooled["image"] = self.image(images, source.mean.dtype)
+        return pooled
+
+    def _given(self, memory: Memory, z: Tensor) -> Memory:
+        assert self.latent is not None
+        return self.decoder.condition(memory, self.latent.for_decoder(z, memory.values.dtype))

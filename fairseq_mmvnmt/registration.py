@@ -1,0 +1,35 @@
+"""Makes the task, models, criterion and optimiser known to fairseq."""
+
+import importlib
+import sys
+from types import TracebackType
+
+from fairseq_mmvnmt.errors import InputError, report
+
+_MODULES = (
+    "models.translation_model",
+    "criterions.elbo",
+    "optim.fused_adam",
+    "tasks.multimodal_translation",
+)
+
+
+def register() -> None:
+    """Call this before using the plugin from Python. Calling it again does nothing more."""
+    for module in _MODULES:
+        importlib.import_module(f"fairseq_mmvnmt.{module}")
+
+    from fairseq_mmvnmt.models.checkpoints import allow_checkpoint_types
+
+    allow_checkpoint_types()
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _excepthook
+
+
+def _excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """In fairseq's commands too, a fault in the input ends with its message alone."""
+    if not isinstance(error, InputError):
+        sys.__excepthook__(kind, error, trace)
+        return
+    # torch puts a data worker's traceback in front of the message.
+    report(str(error).rpartition(f"{InputError.__name__}: ")[2])

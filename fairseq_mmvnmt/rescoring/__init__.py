@@ -1,0 +1,1 @@
+"""Choosing among n-best candidates by sentence vectors."""

@@ -1,0 +1,43 @@
+"""The options of the `multimodal_translation` task."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from fairseq.dataclass import ChoiceEnum
+from fairseq.tasks.translation import TranslationConfig
+from omegaconf import II
+
+from fairseq_mmvnmt.models.config import option
+from fairseq_mmvnmt.modules.image import IMAGE_MODES
+
+ImageMode: Any = ChoiceEnum(IMAGE_MODES)
+Generator: Any = ChoiceEnum(["fast", "fairseq"])
+Autocast: Any = ChoiceEnum(["off", "bf16", "auto"])
+
+
+@dataclass
+class MultimodalTranslationConfig(TranslationConfig):
+    image_features: Optional[str] = option(
+        None, "an images.h5, or a folder of SPLIT.npy files (default: DATA/images.h5)"
+    )
+    image_mode: Optional[ImageMode] = option(
+        None, "what the model is shown (default: what the checkpoint was trained with, or real)"
+    )
+    warm_start: Optional[str] = option(
+        None, "on a fresh start, take the shared weights from this cgru or vnmt checkpoint"
+    )
+    generator: Generator = option("fast", "whose beam search and scorer to use")
+    autocast: Optional[Autocast] = option(
+        None, "compute in bfloat16: never, always, or where the hardware has it (default: off)"
+    )
+    # fairseq's default of -1 breaks a folder that has train1.
+    upsample_primary: int = option(1, "how many times an epoch repeats train, beside train1...")
+
+    seed: int = II("common.seed")
+    num_shards: int = II("dataset.num_shards")
+    shard_id: int = II("dataset.shard_id")
+    # As a bool, fairseq-train would turn the unresolved reference itself into True.
+    score_reference: Any = II("generation.score_reference")
+    save_dir: str = II("checkpoint.save_dir")
+    restore_file: str = II("checkpoint.restore_file")
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")

@@ -1,0 +1,113 @@
+"""Our search and scorer behind the interface that fairseq's commands call."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from fairseq import search
+from fairseq.sequence_generator import SequenceGenerator
+from fairseq.sequence_scorer import SequenceScorer
+from torch import Tensor
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.generation.beam_search import SearchOptions, beam_search
+from fairseq_mmvnmt.generation.ensemble import Ensemble
+from fairseq_mmvnmt.generation.history import Hypothesis
+from fairseq_mmvnmt.generation.scoring import score_translations
+from fairseq_mmvnmt.models.translation_model import TranslationModel
+
+logger = logging.getLogger(__name__)
+
+Output = list[list[dict[str, Any]]]
+
+
+def faster_equivalent(stock: Any, models: Sequence[Any], args: Any) -> Any:
+    """Ours, with the settings of fairseq's generator `stock`; or `stock`, if only it will do."""
+    if all(isinstance(model, TranslationModel) for model in models):
+        if type(stock) is SequenceScorer and not stock.compute_alignment:
+            return FastScorer(stock.pad, stock.eos)
+        if (
+            type(stock) is SequenceGenerator
+            and type(stock.search) is search.BeamSearch
+            and stock.repeat_ngram_blocker is None
+            and stock.lm_model is None
+            and getattr(args, "replace_unk", None) is None
+            and 2 * stock.beam_size < stock.vocab_size
+        ):
+            return FastGenerator(stock)
+    logger.info("using fairseq's generator, as the fast one lacks one of these options or models")
+    return stock
+
+
+class FastGenerator:
+    def __init__(self, stock: SequenceGenerator) -> None:
+        self.eos = stock.eos
+        self.temperature = stock.temperature
+        self.max_len_a, self.max_len_b = stock.max_len_a, stock.max_len_b
+        self.options = SearchOptions(
+            pad=stock.pad,
+            unk=stock.unk,
+            eos=stock.eos,
+            beam=stock.beam_size,
+            min_length=stock.min_len,
+            length_penalty=stock.len_penalty if stock.normalize_scores else 0,
+            unk_penalty=stock.unk_penalty,
+        )
+
+    @torch.no_grad()
+    def generate(
+        self,
+        models: Sequence[TranslationModel],
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None = None,
+        constraints: None = None,
+    ) -> Output:
+        source, images = sample["net_input"]["src_tokens"], sample["net_input"].get("images")
+        longest = int(self.max_len_a * source.size(1) + self.max_len_b)
+        if longest < self.options.min_length:
+            raise InputError(f"--min-len is above the greatest length allowed, {longest}.")
+        memories = [model.encoder(source, images=images) for model in models]
+        ensemble = Ensemble([model.network.decoder for model in models], memories, self.temperature)
+        options = replace(self.options, max_length=longest)
+        found = beam_search(ensemble, options, prefix_tokens)
+        return [[_for_fairseq(hypothesis) for hypothesis in nbest] for nbest in found]
+
+
+class FastScorer:
+    def __init__(self, pad: int, eos: int) -> None:
+        self.pad, self.eos = pad, eos
+
+    @torch.no_grad()
+    def generate(
+        self, models: Sequence[TranslationModel], sample: dict[str, Any], **_: Any
+    ) -> Output:
+        source, images = sample["net_input"]["src_tokens"], sample["net_input"].get("images")
+        target = sample["target"]
+        if target is None:
+            raise InputError("--score-reference needs a split that has references.")
+        inputs = source if images is None else torch.cat([source, images["identity"][:, None]], 1)
+        distinct, which = inputs.unique(dim=0, return_inverse=True)
+        rows = torch.arange(source.size(0), device=source.device)
+        first = rows.new_empty(distinct.size(0)).scatter_(0, which, rows)
+        if images is not None:
+            images = {key: value[first] for key, value in images.items()}
+
+        memories = [model.encoder(source[first], images=images) for model in models]
+        ensemble = Ensemble([model.network.decoder for model in models], memories)
+        scores = score_translations(ensemble, which, target, self.pad)
+        real = target != self.pad
+        lengths = real.sum(1)
+        sizes = lengths.tolist()
+        scored = map(
+            Hypothesis,
+            target[real].split(sizes),
+            (scores.sum(1) / lengths).unbind(),
+            scores[real].split(sizes),
+        )
+        return [[_for_fairseq(hypothesis)] for hypothesis in scored]
+
+
+def _for_fairseq(hypothesis: Hypothesis) -> dict[str, Any]:
+    return {**hypothesis._asdict(), "attention": None, "alignment": None}

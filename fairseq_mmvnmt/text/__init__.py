@@ -1,0 +1,1 @@
+"""Line files, subwords and n-best lists. Nothing here imports torch."""

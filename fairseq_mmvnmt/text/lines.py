@@ -1,0 +1,45 @@
+"""The one reader of text files: UTF-8, a sentence a line, perhaps compressed."""
+
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.errors import InputError
+
+MAX_LINE_BYTES = 1_000_000
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Lines without their endings or a byte order mark.
+
+    Only a line feed ends a line, so a sentence that holds U+2028 or a lone carriage return
+    stays aligned with its translation.
+    """
+    number = 0
+    with OPENERS.get(path.suffix, open)(path, "rb") as file:
+        try:
+            while raw := file.readline(MAX_LINE_BYTES + 1):
+                number += 1
+                if len(raw) > MAX_LINE_BYTES:
+                    raise InputError(f"{path}:{number}: a line is over {MAX_LINE_BYTES:,} bytes.")
+                line = raw.decode("utf-8").removeprefix("\ufeff").rstrip("\r\n")
+                if "\0" in line:
+                    raise InputError(f"{path}:{number}: holds a NUL byte. Save it as UTF-8 text.")
+                if number == 1 and "\r" in line and not raw.endswith(b"\n"):
+                    raise InputError(f"{path}:1: lines end with CR alone. Save it with LF or CRLF.")
+                yield line
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{path}:{number}: not UTF-8 ({error.reason} at byte {error.start + 1})."
+            ) from None
+        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+            raise InputError(f"{path}:{number + 1}: cannot be decompressed: {error}.") from None
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with OPENERS.get(path.suffix, open)(path, "wt", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in lines)
