@@ -27,7 +27,7 @@ class Ensemble:
         vocabulary = decoders[0].output_bias.size(0)
         extra = -vocabulary % GROUPS
         self.width = vocabulary + extra
-        dtype = memories[0].keys.dtype
+        dtype = memories[0].initial.dtype
         self._steps = []
         self._softmax_layers = []
         for decoder in decoders:

@@ -23,7 +23,11 @@ from fairseq_mmvnmt.modules.kernels import product, weight_gradient
 
 
 class Memory(NamedTuple):
-    """All that the decoder knows of each source sentence and its latent meaning."""
+    """All that the decoder knows of each source sentence and its latent meaning.
+
+    Attention is in at least float32, whatever the precision of the states. Its products are
+    too small to gain from less, and each of their many shapes would be compiled afresh.
+    """
 
     keys: Tensor  # (batch, source, hidden): 2 (W h_i + b)
     values: Tensor  # (batch, source, 3 hidden + embed): terms for GRU2 and the readout
@@ -65,7 +69,7 @@ def step(weights: StepWeights, memory: Memory, from_word: Tensor, state: Tensor)
     query = from_first[:, 3 * hidden :].view(batch, -1, 1, hidden)
     activations = (memory.keys.unsqueeze(1) + query).sigmoid_()
     attention = (activations @ weights.energy).add_(memory.padding).softmax(2)
-    attended = torch.bmm(attention, memory.values).flatten(0, 1)
+    attended = torch.bmm(attention, memory.values).flatten(0, 1).to(state.dtype)
 
     second = transition(attended[:, : 3 * hidden], from_first[:, : 3 * hidden], first.state)
     return Step(first, activations, attention, second, attended[:, 3 * hidden :])
@@ -111,10 +115,10 @@ class CGRUSequence(torch.autograd.Function):
 
         d_words, d_recurrent = d_states.new_empty(2, rows, gates)
         d_from_first = d_states.new_empty(rows, gates + hidden)
-        d_attended = d_states.new_zeros(len(steps), batch, memory.values.size(2))
-        attention = d_states.new_zeros(len(steps), batch, source)
+        d_attended = memory.values.new_zeros(len(steps), batch, memory.values.size(2))
+        attention = memory.values.new_zeros(len(steps), batch, source)
         d_keys = torch.zeros_like(memory.keys)
-        d_energy = d_states.new_empty(len(steps), 1, hidden)
+        d_energy = memory.keys.new_empty(len(steps), 1, hidden)
         carried = torch.zeros_like(memory.initial)
 
         stop = rows
@@ -124,13 +128,9 @@ class CGRUSequence(torch.autograd.Function):
             stop -= live
 
             d_values, d_second = d_attended[j, :live], d_from_first[now]
-            d_values[:, gates:] = d_contexts[now]
-            d_first = transition_backward(
-                done.second,
-                carried[:live] + d_states[now],
-                d_values[:, :gates],
-                d_second[:, :gates],
-            )
+            d_state, d_gates = carried[:live] + d_states[now], d_states.new_empty(live, gates)
+            d_first = transition_backward(done.second, d_state, d_gates, d_second[:, :gates])
+            d_values[:, :gates], d_values[:, gates:] = d_gates, d_contexts[now]
 
             attention[j, :live] = done.attention[:, 0]
             d_attention = torch.bmm(d_values.unsqueeze(1), memory.values[:live].mT)

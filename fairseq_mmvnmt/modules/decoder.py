@@ -12,7 +12,7 @@ from fairseq_mmvnmt.modules.cgru import CGRUSequence, Memory, StepWeights
 from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.encoder import Annotations, Embedding
 from fairseq_mmvnmt.modules.gru import recurrent_layer
-from fairseq_mmvnmt.modules.kernels import Linear, affine
+from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
 
 
@@ -54,10 +54,11 @@ class Decoder(nn.Module):
         """Project the annotations, once for all steps and hypotheses."""
         shape = source.real.shape
         states = self.annotation_dropout(source.states).flatten(0, 1)
-        padding = states.new_zeros(shape).masked_fill_(~source.real, -math.inf)
+        keys = at_least_float32(affine(states, 2 * self.keys.weight, 2 * self.keys.bias))
+        padding = keys.new_zeros(shape).masked_fill_(~source.real, -math.inf)
         return Memory(
-            keys=affine(states, 2 * self.keys.weight, 2 * self.keys.bias).unflatten(0, shape),
-            values=self.values(states).unflatten(0, shape),
+            keys=keys.unflatten(0, shape),
+            values=at_least_float32(self.values(states)).unflatten(0, shape),
             padding=padding.unsqueeze(1),
             initial=self.initial(source.mean).tanh(),
         )
@@ -73,16 +74,17 @@ class Decoder(nn.Module):
             self.first.bias,
             torch.cat([self.second.weight, 2 * self.query.weight]),
             F.pad(self.second.bias, (0, self.query.out_features)),
-            2 * self.energy,
         )
-        return StepWeights(*(weight.to(dtype) for weight in weights))
+        first, first_bias, second, second_bias = (weight.to(dtype) for weight in weights)
+        energy = 2 * at_least_float32(self.energy)
+        return StepWeights(first, first_bias, second, second_bias, energy)
 
     def teacher_force(self, previous: Tensor, packing: Packing, memory: Memory) -> Advance:
         """All steps, as packed rows. `previous` (batch, length) is the target moved right.
 
         `memory` must be in `packing.order`.
         """
-        dtype, batch = memory.keys.dtype, packing.sizes[0]
+        dtype, batch = memory.initial.dtype, packing.sizes[0]
         words = self.embedding(previous.flatten()[packing.forwards[batch:]], dtype)
         words = F.pad(words, (0, 0, batch, 0))  # the embedding before the first word is zero
         for_gru, for_readout = self.word(words).split(self.widths, 1)

@@ -16,40 +16,61 @@ from torch import Tensor, nn
 _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
+_ONEDNN_DTYPES = {torch.float32} if _ONEDNN else set()
+if _ONEDNN and torch.cpu._is_avx512_bf16_supported():
+    _ONEDNN_DTYPES.add(torch.bfloat16)  # torch would use oneDNN too, but copy the bias out first
 _SMALL = 8192  # elements; below this, the number of calls costs more than the arithmetic
 
 
-def _is_cpu_float(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype is torch.float32
+def _suits_onednn(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype in _ONEDNN_DTYPES
+
+
+def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def _with_round_rows(x: Tensor) -> Tensor:
+    """`x` with a few rows of zeros added.
+
+    oneDNN compiles a kernel for each shape and keeps 1,024 of them. Packed batches come in
+    far more shapes than that, and compiling takes longer than most of these products.
+    """
+    rows = x.size(0)
+    extra = -rows % (1 << max(3, rows.bit_length() - 5)) if rows > 16 else 0
+    return torch.cat([x, x.new_zeros(extra, x.size(1))]) if extra else x
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b outside autograd: (rows, in), (out, in) -> (rows, out)."""
-    if _ONEDNN and _is_cpu_float(x):
-        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
-    return F.linear(x, weight, bias)
+    if not _suits_onednn(x):
+        return F.linear(x, weight, bias)
+    padded = _with_round_rows(x)
+    output = _onednn_product(padded, weight, bias)
+    return output if padded is x else output[: x.size(0)]
 
 
 def prepacked(weight: Tensor) -> Tensor:
     """`weight` in the layout that `product` reads fastest. Good for nothing else."""
-    if _ONEDNN and _is_cpu_float(weight):
+    if _suits_onednn(weight):
         return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 128)
     return weight
 
 
 def weight_gradient(d_output: Tensor, x: Tensor) -> Tensor:
     """d_outputᵀ x: (rows, out), (rows, in) -> (out, in)."""
-    if not (_ONEDNN and _is_cpu_float(x)):
+    if not _suits_onednn(x):
         return d_output.t() @ x
+    d_output, x = _with_round_rows(d_output), _with_round_rows(x)
     # oneDNN copies a transposed left operand, so the narrower one goes there.
     if d_output.size(1) <= x.size(1):
-        return product(d_output.t(), x.contiguous().t())
-    return product(x.t(), d_output.contiguous().t()).t()
+        return _onednn_product(d_output.t(), x.contiguous().t())
+    return _onednn_product(x.t(), d_output.contiguous().t()).t()
 
 
 def tanh_(x: Tensor) -> Tensor:
     """tanh in place and outside autograd, as 2 sigmoid(2x) - 1 where that is faster."""
-    if _is_cpu_float(x) and x.numel() > _SMALL:
+    if x.is_cpu and x.dtype is torch.float32 and x.numel() > _SMALL:
         return x.add_(x).sigmoid_().mul_(2).sub_(1)
     return x.tanh_()
 
@@ -64,9 +85,10 @@ class _Affine(torch.autograd.Function):
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        padded = _with_round_rows(d_output) if _suits_onednn(x) else d_output  # once, for both
         return (
-            product(d_output, weight.t()) if needs_x else None,
-            weight_gradient(d_output, x) if needs_weight else None,
+            product(padded, weight.t())[: x.size(0)] if needs_x else None,
+            weight_gradient(padded, x) if needs_weight else None,
             d_output.sum(0) if needs_bias else None,
         )
 

@@ -164,4 +164,4 @@ class Network(nn.Module):
 
     def _given(self, memory: Memory, z: Tensor) -> Memory:
         assert self.latent is not None
-        return self.decoder.condition(memory, self.latent.for_decoder(z, memory.values.dtype))
+        return self.decoder.condition(memory, self.latent.for_decoder(z, memory.initial.dtype))

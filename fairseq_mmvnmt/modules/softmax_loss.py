@@ -53,7 +53,8 @@ class SoftmaxLoss(torch.autograd.Function):
             torch.softmax(probs, 1, out=probs)
             target_probs.append(probs.gather(1, y))
 
-            probs.scatter_(1, y, target_probs[-1] - to_target)
+            # `scatter_` would copy a whole bfloat16 chunk.
+            probs[torch.arange(y.size(0), device=y.device)[:, None], y] -= to_target
             d_logits = (probs.sub_(to_each) if smoothing else probs).to(readout.dtype)
             d_readouts.append(product(d_logits, low_weight.t()))
             d_chunk = weight_gradient(d_logits, x)

@@ -31,6 +31,7 @@ from fairseq_mmvnmt.models.translation_model import (
     check_saved_config,
 )
 from fairseq_mmvnmt.models.warm_start import warm_start
+from fairseq_mmvnmt.modules.allocator import keep_freed_memory
 from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig
 from fairseq_mmvnmt.tasks.generators import faster_equivalent
 from fairseq_mmvnmt.tasks.precision import autocast
@@ -50,6 +51,7 @@ class MultimodalTranslationTask(TranslationTask):
         self._folders = [Path(folder) for folder in utils.split_paths(cfg.data)]
         self._image_models: list[TranslationModel] = []
         self._training = False
+        keep_freed_memory()
         if cfg.left_pad_target:
             raise InputError("--left-pad-target is not supported; targets are padded on the right.")
         if cfg.eval_bleu:  # score the text that users score, not its subwords
@@ -189,6 +191,10 @@ class MultimodalTranslationTask(TranslationTask):
         if not self._training and isinstance(dataset, MultimodalDataset):
             kwargs["num_shards"] = kwargs.get("num_shards", 1) * shards
             kwargs["shard_id"] = kwargs.get("shard_id", 0) * shards + shard
+        if not torch.cuda.is_available() and kwargs.get("num_workers") == 1:
+            # fairseq's default. A worker would stall torch's threads, which have every core,
+            # for longer than a batch takes to collate.
+            kwargs.update(num_workers=0, data_buffer_size=0)
         return super().get_batch_iterator(dataset, *args, **kwargs)
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
