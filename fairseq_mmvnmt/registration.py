@@ -26,7 +26,9 @@ def register() -> None:
         sys.excepthook = _excepthook
 
 
-def _excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+def _excepthook(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
     """In fairseq's commands too, a fault in the input ends with its message alone."""
     if not isinstance(error, InputError):
         sys.__excepthook__(kind, error, trace)

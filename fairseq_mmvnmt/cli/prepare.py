@@ -33,7 +33,9 @@ def add_parser(commands: Any) -> None:
     )
     state = text.add_mutually_exclusive_group()
     state.add_argument(
-        "--tokenize", action="store_true", help="lower-case, normalise and tokenise as Multi30k does"
+        "--tokenize",
+        action="store_true",
+        help="lower-case, normalise and tokenise as Multi30k does",
     )
     state.add_argument("--tokenized", action="store_true", help="that has already been done")
 

@@ -56,7 +56,9 @@ def prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
         piece_counts = np.zeros(len(subwords.pieces), np.int64)
         for split, language in itertools.product(counts, languages):
             if (plain := work / f"{split}.{language}").exists():
-                found = binarize(plain, subwords, work / f"{split}.{'-'.join(languages)}.{language}")
+                found = binarize(
+                    plain, subwords, work / f"{split}.{'-'.join(languages)}.{language}"
+                )
                 piece_counts += found * (split == "train")
         replace(record, splits=record.splits | counts).write(work)
 

@@ -57,7 +57,9 @@ def write_corpus(folder: Path, sizes: dict[str, int], seed: int = 0) -> dict[str
     so a model that cannot see the image gets exactly half of them right.
     """
     random = np.random.default_rng(seed)
-    looks = {sense: random.normal(size=IMAGE_WIDTH) for pair in AMBIGUOUS.values() for sense in pair}
+    looks = {
+        sense: random.normal(size=IMAGE_WIDTH) for pair in AMBIGUOUS.values() for sense in pair
+    }
     frames = [(s, v, n, p) for s in _SUBJECTS for v in _VERBS for n in AMBIGUOUS for p in _PLACES]
     unused = iter(random.permutation(len(frames)))
     corpus = {}

@@ -13,9 +13,7 @@ _MOST_IN_A_GROUP = 8
 Indices = NDArray[np.int64]
 
 
-def score_translations(
-    ensemble: Ensemble, sources: Tensor, targets: Tensor, pad: int
-) -> Tensor:
+def score_translations(ensemble: Ensemble, sources: Tensor, targets: Tensor, pad: int) -> Tensor:
     """log p of each token of `targets` (translations, length), with 0 at its right padding.
 
     Translation i is of sentence `sources[i]` in the ensemble's memories.

@@ -87,7 +87,9 @@ def rows_by_name(names: Sequence[str], origin: Path) -> dict[str, int]:
         if not name:
             raise InputError(f"{origin}: name {row + 1:,} is empty.")
         if rows.setdefault(name, row) != row:
-            raise InputError(f"{origin}: names {rows[name] + 1:,} and {row + 1:,} are both {name!r}.")
+            raise InputError(
+                f"{origin}: names {rows[name] + 1:,} and {row + 1:,} are both {name!r}."
+            )
     return rows
 
 

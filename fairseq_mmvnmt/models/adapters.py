@@ -61,7 +61,9 @@ class DecoderAdapter(FairseqIncrementalDecoder):
             state = encoder_out.initial
             cache = {"state": state, "weights": decoder.step_weights(state.dtype)}
             self.set_incremental_state(incremental_state, "", cache)
-        done = decoder.advance(cache["weights"], encoder_out, None if first else words, cache["state"])
+        done = decoder.advance(
+            cache["weights"], encoder_out, None if first else words, cache["state"]
+        )
         cache["state"] = done.state
         refuse_nan(done.readout)  # fairseq's search would turn NaN into -inf and carry on
         return decoder.logits(done.readout).unsqueeze(1), {"attn": [done.attention.unsqueeze(1)]}

@@ -12,6 +12,7 @@ from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 FORMAT_VERSION = 1
 
 ImageNorm: Any = ChoiceEnum(["l2", "none"])
+Posterior: Any = ChoiceEnum(["relative", "independent"])
 
 
 def option(default: Any, help: str) -> Any:
@@ -45,6 +46,9 @@ class CGRUConfig(FairseqDataclass):
 class VNMTConfig(CGRUConfig):
     latent_dim: int = option(64, "width of z")
     latent_hidden_size: int = option(256, "width of the prior's and posterior's u, and of h'_e")
+    posterior: Posterior = option(
+        "relative", "whether q is measured from the prior, or is independent as in the paper"
+    )
 
 
 @dataclass
@@ -60,20 +64,21 @@ class MMVNMTConfig(VNMTConfig):
     trained_image_mode: str = recorded("real")
 
 
-_PAPER_SIZES = {
+_PAPER = {
     "encoder_embed_dim": 256,
     "decoder_embed_dim": 256,
     "latent_dim": 512,
     "latent_hidden_size": 512,
     "image_embed_dim": 512,
+    "posterior": "independent",
 }
 
 
-def with_paper_sizes(config: Any) -> type:
-    """`config`, with the sizes of Toyama et al. (2016) as its defaults."""
+def as_in_the_paper(config: Any) -> type:
+    """`config`, with the sizes and the posterior of Toyama et al. (2016) as its defaults."""
     changed = [
-        (entry.name, entry.type, option(_PAPER_SIZES[entry.name], entry.metadata["help"]))
+        (entry.name, entry.type, option(_PAPER[entry.name], entry.metadata["help"]))
         for entry in fields(config)
-        if entry.name in _PAPER_SIZES
+        if entry.name in _PAPER
     ]
     return make_dataclass(f"Paper{config.__name__}", changed, bases=(config,))

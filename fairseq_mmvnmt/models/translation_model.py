@@ -138,6 +138,7 @@ def _sizes(cfg: Any, task: Any) -> Sizes:
         image_embed=cfg.get("image_embed_dim", 0),
         unit_length_images=cfg.get("image_norm") == "l2",
         prior_sees_image=not cfg.get("text_only_prior", False),
+        relative_posterior=cfg.get("posterior") == "relative",
     )
 
 
@@ -146,7 +147,7 @@ ARCHITECTURES: dict[str, type] = {
     "vnmt": config.VNMTConfig,
     "mmvnmt": config.MMVNMTConfig,
 }
-ARCHITECTURES |= {f"{name}_paper": config.with_paper_sizes(c) for name, c in ARCHITECTURES.items()}
+ARCHITECTURES |= {f"{name}_paper": config.as_in_the_paper(c) for name, c in ARCHITECTURES.items()}
 
 for _name, _config in ARCHITECTURES.items():
     # fairseq keeps the options on the class, so each name needs a class of its own.

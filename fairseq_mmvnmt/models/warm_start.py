@@ -16,11 +16,11 @@ from fairseq_mmvnmt.models.translation_model import (
 
 logger = logging.getLogger(__name__)
 
+# The endings of the options that decide what a weight means.
+_SHAPING = ("_dim", "_size", "_embeddings", "_norm", "_width", "posterior")
 # Where a new part feeds an old one. At zero, the new part changes no score.
 _LATENT_JUNCTION = "network.latent.to_decoder.weight"
-_IMAGE_JUNCTIONS = {
-    f"network.latent.{part}.inputs.image.weight" for part in ("prior", "posterior")
-}
+_IMAGE_JUNCTIONS = {f"network.latent.{part}.inputs.image.weight" for part in ("prior", "posterior")}
 
 
 def warm_start(model: TranslationModel, path: Path, task: Any) -> None:
@@ -34,7 +34,7 @@ def warm_start(model: TranslationModel, path: Path, task: Any) -> None:
     if trained.keys() - weights.keys():
         raise InputError(f"{path} ({name}) has parts that this {model.cfg._name} lacks.")
     for option, value in saved.items():
-        shapes_weights = option.endswith(("_dim", "_size", "_embeddings", "_norm", "_width"))
+        shapes_weights = option.endswith(_SHAPING)
         if shapes_weights and model.cfg[option] != value:
             raise InputError(
                 f"{path} has --{option.replace('_', '-')} {value}, and this model "

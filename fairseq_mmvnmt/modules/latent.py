@@ -23,6 +23,11 @@ class DiagonalGaussian:
         """A reparameterised draw: (batch, latent)."""
         return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
 
+    def placed_in(self, frame: "DiagonalGaussian") -> "DiagonalGaussian":
+        """The distribution of z, if (z - frame's mean) / frame's deviation follows this one."""
+        mean = frame.mean + (frame.log_variance / 2).exp() * self.mean
+        return DiagonalGaussian(mean, frame.log_variance + self.log_variance)
+
     def kl_to(self, other: "DiagonalGaussian") -> Tensor:
         """KL(self ‖ other) in nats: (batch, latent), not yet summed over dimensions."""
         log_ratio = self.log_variance - other.log_variance
@@ -57,7 +62,12 @@ class GaussianNetwork(nn.Module):
 
 
 class Latent(nn.Module):
-    """p(z | x, π), q(z | x, y, π), and z's way into a decoder."""
+    """p(z | x, π), q(z | x, y, π), and z's way into a decoder.
+
+    In the paper q is independent of p. The quickest way to shrink the KL is then for both to
+    ignore their inputs, the image among them. A `relative` q is measured from p, in p's
+    deviations. The KL does not pull on p at all, and p learns from reconstruction directly.
+    """
 
     def __init__(
         self,
@@ -66,12 +76,22 @@ class Latent(nn.Module):
         hidden: int,
         latent: int,
         output: int,
+        relative: bool,
     ) -> None:
         super().__init__()
+        self.relative = relative
         self.prior = GaussianNetwork(prior_inputs, hidden, latent)
         self.posterior = GaussianNetwork(posterior_inputs, hidden, latent)
         self.meaning = Linear(latent, hidden)
         self.to_decoder = Linear(hidden, output, bias=False)
+        if relative:  # q starts equal to p
+            nn.init.zeros_(self.posterior.mean.weight)
+            nn.init.zeros_(self.posterior.log_variance.bias)
+
+    def forward(self, vectors: Mapping[str, Tensor]) -> tuple[DiagonalGaussian, DiagonalGaussian]:
+        """p and q."""
+        prior, posterior = self.prior(vectors), self.posterior(vectors)
+        return prior, posterior.placed_in(prior) if self.relative else posterior
 
     def for_decoder(self, z: Tensor, dtype: torch.dtype) -> Tensor:
         """h'_e = tanh(W z + b), times the decoder's weight for it: (batch, output)."""

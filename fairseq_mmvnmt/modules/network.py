@@ -35,6 +35,7 @@ class Sizes:
     image_embed: int = 0
     unit_length_images: bool = True
     prior_sees_image: bool = True
+    relative_posterior: bool = True
 
 
 class Request(NamedTuple):
@@ -90,6 +91,7 @@ class Network(nn.Module):
                 sizes.latent_hidden,
                 sizes.latent,
                 3 * sizes.decoder_hidden,
+                sizes.relative_posterior,
             )
 
     def annotate(self, source: Tensor, dtype: torch.dtype) -> Annotations:
@@ -144,7 +146,7 @@ class Network(nn.Module):
 
             pooled = self._pooled(annotations, images)
             pooled["target"] = self.target_encoder(self.decoder.embedding(target, dtype), real).mean
-            prior, posterior = self.latent.prior(pooled), self.latent.posterior(pooled)
+            prior, posterior = self.latent(pooled)
             draws = [
                 torch.stack(reconstruct(self._given(memory, posterior.sample())))
                 for _ in range(request.samples)

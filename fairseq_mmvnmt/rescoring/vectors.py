@@ -65,7 +65,9 @@ class SentenceEncoder:
         languages = self.language, self.other_language
         for pair in (languages, languages[::-1]):
             prefix = self.data / f"train.{'-'.join(pair)}.{self.language}"
-            if (found := data_utils.load_indexed_dataset(str(prefix), self._dictionary)) is not None:
+            if (
+                found := data_utils.load_indexed_dataset(str(prefix), self._dictionary)
+            ) is not None:
                 return found
         raise InputError(f"{self.data} has no train split in {self.language}.")
 
@@ -108,6 +110,6 @@ class SentenceEncoder:
         output = self._model.encoder(tokens, src_lengths=lengths)
         if isinstance(output, dict):  # a transformer keeps the padding where it was
             total = (output["encoder_out"][0] * real.t().unsqueeze(2)).sum(0)
-        else:  # an lstm's states are zero at padding
-            total = output[0].sum(0)
+        else:  # an lstm moves it to the right, and fills it with the number of <pad>
+            total = (output[0] * real.flip(1).t().unsqueeze(2)).sum(0)
         return total / lengths.unsqueeze(1)

@@ -130,7 +130,9 @@ class MultimodalTranslationTask(TranslationTask):
     def _features(self, folder: Path) -> Path:
         return Path(self.cfg.image_features) if self.cfg.image_features else folder / IMAGES
 
-    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
+    def load_dataset(
+        self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
+    ) -> None:
         shard = (epoch - 1) % len(self._folders) if split == self.cfg.train_subset else 0
         try:
             super().load_dataset(split, epoch, combine, **kwargs)

@@ -1,0 +1,1 @@
+"""Speed beside the peers. Run `python -m scripts.benchmarks --help` in the repository's root."""

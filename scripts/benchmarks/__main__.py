@@ -1,0 +1,141 @@
+"""Times this plugin and its peers in turn on the CPU, and prints their ratios."""
+
+import argparse
+import importlib.util
+import statistics
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from fairseq_mmvnmt.data.folder import IMAGES
+from fairseq_mmvnmt.tasks.precision import has_bfloat16
+from scripts.benchmarks import search, training
+from scripts.benchmarks.duel import Side, Timings, duel, matrix_multiply_peak
+from scripts.benchmarks.recipes import LSTM, ours
+from scripts.benchmarks.search import System
+
+JOBS = ["training", "batched", "ensemble", "single", "scoring"]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m scripts.benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder made by `mmvnmt prepare`")
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--model", type=Path, help="a cgru to search with (default: untrained)")
+    parser.add_argument("--lstm", type=Path, help="an lstm to search with (default: untrained)")
+    for flag, default, text in (
+        ("--rounds", 5, "timed rounds for each side"),
+        ("--threads", torch.get_num_threads(), "for every side"),
+        ("--embed", 128, "embedding width of our models and nmtpytorch's"),
+        ("--max-tokens", 2048, "in a training batch"),
+        ("--batches", 8, "training batches in a round"),
+        ("--beam", 12, "beam size"),
+        ("--sentences", 128, "sentences in a round of batched search"),
+        ("--batch-size", 64, "sentences in a batch of batched search"),
+    ):
+        parser.add_argument(flag, type=int, default=default, help=f"{text} (default: {default})")
+    return parser.parse_args()
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def table(title: str, results: dict[str, Timings]) -> Iterator[str]:
+    yield f"\n{title}: median (lowest to highest round), and the process's peak memory"
+    for name, result in results.items():
+        yield f"  {name:<22}{spread(result.rates, ',.1f'):<42}{result.peak_megabytes:6,.0f} MB"
+
+
+def ratio(results: dict[str, Timings], first: str, second: str, form: str = ".2f") -> Iterator[str]:
+    if {first, second} <= results.keys():
+        pairs = zip(results[first].rates, results[second].rates, strict=True)
+        yield f"  {first} / {second}: {spread([a / b for a, b in pairs], form)}"
+
+
+def time_training(args: argparse.Namespace) -> Iterator[str]:
+    batches = training.Batches(args.data, args.max_tokens, args.batches)
+    side = partial(partial, training.in_fairseq, batches)
+    sides: dict[str, Side] = {"cgru": side(ours("cgru", args.embed)), "lstm": side(LSTM)}
+    if has_bfloat16(torch.device("cpu")):
+        sides["cgru bfloat16"] = side(ours("cgru", args.embed, "bf16"))
+    else:
+        yield "\nThis processor has no bfloat16, so that side is left out."
+    if (args.data / IMAGES).exists():
+        sides["mmvnmt"] = side(ours("mmvnmt", args.embed))
+        sides["loading alone"] = partial(training.loading_alone, batches, ours("mmvnmt", 128))
+    if importlib.util.find_spec("nmtpytorch"):
+        sides["nmtpytorch"] = partial(training.nmtpytorch, batches, args.embed)
+    else:
+        yield "\nnmtpytorch is not installed, so it is left out; `make peers` installs it."
+    results = duel(sides, args.rounds, args.threads)
+
+    yield from table("Training, target tokens a second", results)
+    yield from ratio(results, "cgru", "lstm")
+    for name in ("cgru", "cgru bfloat16", "mmvnmt"):
+        yield from ratio(results, name, "nmtpytorch")
+    yield from ratio(results, "mmvnmt", "loading alone", ".1%")
+    peak, flops = (
+        matrix_multiply_peak(args.threads),
+        training.cgru_flops_a_token(args.data, args.embed),
+    )
+    for name in ("cgru", "nmtpytorch"):
+        if name in results:
+            share = statistics.median(results[name].rates) * flops / peak
+            yield f"  {name}: {share:.0%} of the matrix-multiply peak of {peak / 1e9:.0f} GFLOPS"
+
+
+def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
+    members = 4 if job == "ensemble" else 1
+    sentences = {"batched": args.sentences, "ensemble": args.batch_size}.get(job, 16)
+    batch_size = 1 if job == "single" else args.batch_size
+    systems = {
+        name: System(
+            args.data, f"{ours('cgru', args.embed)} --generator {generator}", args.model, members
+        )
+        for name, generator in (("ours", "fast"), ("fairseq", "fairseq"))
+    }
+    if job != "ensemble":
+        systems["lstm"] = System(args.data, LSTM, args.lstm)
+    sides: dict[str, Side] = {
+        name: partial(search.translating, system, args.beam, sentences, batch_size)
+        for name, system in systems.items()
+    }
+    results = duel(sides, args.rounds, args.threads)
+
+    what = f"Beam {args.beam}, {members} model(s), batches of {batch_size}"
+    yield from table(f"{what}, sentences a second", results)
+    yield from ratio(results, "ours", "fairseq")
+    yield from ratio(results, "ours", "lstm")
+    pairs = list(zip(results["ours"].outputs, results["fairseq"].outputs, strict=True))
+    yield f"  same best hypothesis: {sum(a == b for a, b in pairs)} of {len(pairs)}"
+    lengths = (f"{n} {statistics.mean(map(len, r.outputs)):.1f}" for n, r in results.items())
+    yield f"  mean length: {', '.join(lengths)}"
+
+
+def time_scoring(args: argparse.Namespace) -> Iterator[str]:
+    system = System(args.data, ours("cgru", args.embed), args.model)
+    sides: dict[str, Side] = {
+        name: partial(search.scoring, system, 12, name == "ours") for name in ("ours", "fairseq")
+    }
+    results = duel(sides, args.rounds, args.threads)
+    yield from table("Forced scoring of 100-best lists, translations a second", results)
+    yield from ratio(results, "ours", "fairseq")
+    pairs = zip(results["ours"].outputs, results["fairseq"].outputs, strict=True)
+    yield f"  largest difference in a score: {max(abs(a - b) for a, b in pairs):.1e}"
+
+
+def main() -> None:
+    args = parse()
+    processor = torch.backends.cpu.get_cpu_capability()
+    print(f"torch {torch.__version__}, {processor}, {args.threads} threads, {args.rounds} rounds")
+    for job in args.only:
+        special = {"training": time_training, "scoring": time_scoring}
+        for line in special.get(job, partial(time_search, job=job))(args):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

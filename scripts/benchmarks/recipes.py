@@ -1,0 +1,36 @@
+"""The fairseq-train options of each system, and the objects that fairseq builds from them."""
+
+from pathlib import Path
+from typing import Any
+
+from fairseq import options, tasks
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+from fairseq_mmvnmt.registration import register
+
+_COMMON = (
+    "--share-all-embeddings --adam-betas (0.9,0.98) --clip-norm 1 --label-smoothing 0.1 "
+    "--max-tokens 2048 --cpu"
+)
+OURS = f"--task multimodal_translation --criterion elbo --optimizer fused_adam {_COMMON}"
+LSTM = (
+    "--task translation --arch lstm --encoder-bidirectional --encoder-embed-dim 256 "
+    "--decoder-embed-dim 256 --decoder-out-embed-dim 256 --dropout 0.3 --optimizer adam --lr 3e-3 "
+    "--lr-scheduler inverse_sqrt --warmup-updates 400 --criterion label_smoothed_cross_entropy "
+    f"{_COMMON}"
+)
+
+
+def ours(arch: str, embed: int, autocast: str = "off") -> str:
+    sizes = f"--encoder-embed-dim {embed} --decoder-embed-dim {embed}"
+    return f"{OURS} --arch {arch} {sizes} --autocast {autocast} --lr 1e-3"
+
+
+def set_up(data: Path, arguments: str) -> tuple[Any, Any]:
+    """The configuration and the task."""
+    register()
+    line = [str(data), *arguments.split(), "--save-dir", str(data / "never-written")]
+    cfg = convert_namespace_to_omegaconf(
+        options.parse_args_and_arch(options.get_training_parser(), line)
+    )
+    return cfg, tasks.setup_task(cfg.task)

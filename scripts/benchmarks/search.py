@@ -1,0 +1,107 @@
+"""Beam search and forced scoring, through the calls that fairseq-generate makes."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils
+from fairseq.data import LanguagePairDataset
+from fairseq.dataclass.configs import GenerationConfig
+
+from fairseq_mmvnmt.data.dataset import MultimodalDataset
+from scripts.benchmarks.duel import Round, Work
+from scripts.benchmarks.recipes import set_up
+
+LIST_LENGTH = 100
+
+
+@dataclass(frozen=True)
+class System:
+    data: Path
+    arguments: str  # of fairseq-train
+    checkpoint: Path | None  # without one: random weights, and as many words as the source has
+    members: int = 1
+
+    def load(self) -> tuple[Any, list[Any]]:
+        cfg, task = set_up(self.data, self.arguments)
+        if self.checkpoint is None:
+            torch.manual_seed(0)
+            model = task.build_model(cfg.model)
+        else:
+            (model,), _ = checkpoint_utils.load_model_ensemble([str(self.checkpoint)], task=task)
+        model.prepare_for_inference_(cfg)
+        task.load_dataset("valid")
+        return task, [deepcopy(model) for _ in range(self.members)]
+
+    def generator(self, task: Any, models: list[Any], beam: int) -> Any:
+        a, b = (1, 0) if self.checkpoint is None else (2, 10)
+        return task.build_generator(models, GenerationConfig(beam=beam, max_len_a=a, max_len_b=b))
+
+
+def _round_of(dataset: Any, number: int, size: int) -> list[int]:
+    return [i % len(dataset) for i in range(number * size, (number + 1) * size)]
+
+
+def _collate(dataset: Any, groups: Sequence[Any]) -> list[dict[str, Any]]:
+    return [dataset.collater([dataset[i] for i in group]) for group in groups]
+
+
+def translating(system: System, beam: int, sentences: int, batch_size: int) -> Round:
+    task, models = system.load()
+    dataset, generator = task.dataset("valid"), system.generator(task, models, beam)
+
+    def load(number: int) -> Callable[[], Work]:
+        chosen = _round_of(dataset, number, sentences if number else min(sentences, 16))
+        chosen.sort(key=dataset.size)
+        batches = _collate(
+            dataset, [chosen[i : i + batch_size] for i in range(0, len(chosen), batch_size)]
+        )
+
+        def run() -> Work:
+            found = [n for batch in batches for n in task.inference_step(generator, models, batch)]
+            return Work(len(found), lambda: [nbest[0]["tokens"].tolist() for nbest in found])
+
+        return run
+
+    return load
+
+
+def scoring(system: System, sentences: int, fast: bool) -> Round:
+    """Scores the model's own 100-best lists, as a split whose sources repeat."""
+    task, models = system.load()
+    dataset, generator = task.dataset("valid"), system.generator(task, models, LIST_LENGTH)
+    task.cfg.generator = "fast" if fast else "fairseq"
+    scorer = task.build_generator(models, GenerationConfig(score_reference=True))
+
+    def load(number: int) -> Callable[[], Work]:
+        sources, targets = [], []
+        for i in _round_of(dataset, number, sentences if number else 2):
+            (nbest,) = task.inference_step(generator, models, dataset.collater([dataset[i]]))
+            sources += [dataset[i]["source"]] * len(nbest)
+            targets += [hypothesis["tokens"] for hypothesis in nbest]
+        dictionary = task.target_dictionary
+        pairs = LanguagePairDataset(
+            sources,
+            [len(tokens) for tokens in sources],
+            dictionary,
+            targets,
+            [len(tokens) for tokens in targets],
+            dictionary,
+            shuffle=False,
+        )
+        lists = MultimodalDataset(pairs, keep_sources_together=fast)
+        # fairseq-generate's default size of batch.
+        batches = _collate(lists, lists.batch_by_size(lists.ordered_indices(), max_tokens=12000))
+
+        def run() -> Work:
+            found = [n for batch in batches for n in task.inference_step(scorer, models, batch)]
+            ids = [i for batch in batches for i in batch["id"].tolist()]
+            scores = {i: nbest[0]["score"] for i, nbest in zip(ids, found, strict=True)}
+            return Work(len(found), lambda: [float(scores[i]) for i in sorted(scores)])
+
+        return run
+
+    return load

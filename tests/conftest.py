@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from fairseq_mmvnmt.registration import register
+from tests.helpers import SMALL, TASK, TRAINING, fairseq, mmvnmt, write_corpus
+
+register()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("MMVNMT_TEST_DATA")):
+        pytest.skip("MMVNMT_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """No split is a multiple of 8 long, so that fairseq's dropped batch would show."""
+    return write_corpus(tmp_path_factory.mktemp("corpus"), {"train": 203, "valid": 27, "test": 21})
+
+
+@pytest.fixture(scope="session")
+def data(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prepared") / "data"
+    splits = " ".join(f"--{split} {corpus}/{split}" for split in ("train", "valid", "test"))
+    options = f"--features {corpus} --extractor toy --tokenized --vocab-size 300"
+    assert mmvnmt(f"prepare -s en -t de {splits} {options} -o {folder}") == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory):
+    """Trains a small model for each distinct set of options, once, and returns its checkpoint."""
+    checkpoints = {}
+
+    def train(options, updates=52):
+        if (options, updates) not in checkpoints:
+            folder = tmp_path_factory.mktemp("model")
+            criterion = "" if "--criterion" in options else "--criterion elbo"
+            sizes = "" if "transformer" in options else SMALL
+            fairseq(
+                "train",
+                f"{data} {TASK} {sizes} {TRAINING} {criterion} --max-update {updates} "
+                f"--save-interval 99 --validate-interval 99 --save-dir {folder} {options}",
+            )
+            checkpoints[options, updates] = folder / "checkpoint_last.pt"
+        return checkpoints[options, updates]
+
+    return train
+
+
+@pytest.fixture
+def translate(data):
+    def run(path, options="", folder=data):
+        return fairseq("generate", f"{folder} {TASK} --cpu --max-len-b 20 --path {path} {options}")
+
+    return run

@@ -1,0 +1,146 @@
+"""Small networks, batches and corpora, and ways to run the real commands."""
+
+import contextlib
+import io
+import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from fairseq import options, tasks
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq_cli import generate, train, validate
+
+from fairseq_mmvnmt.cli.main import main
+from fairseq_mmvnmt.modules.image import Images
+from fairseq_mmvnmt.modules.network import Network, Sizes
+
+ROOT = Path(__file__).resolve().parents[1]
+PAD, EOS, UNK = 1, 2, 3
+VOCABULARY, WIDTH = 31, 6
+TASK = "--task multimodal_translation"
+SMALL = (
+    "--encoder-embed-dim 16 --decoder-embed-dim 16 "
+    "--encoder-hidden-size 24 --decoder-hidden-size 24"
+)
+TRAINING = "--optimizer fused_adam --lr 1e-2 --batch-size 16 --no-epoch-checkpoints --cpu"
+
+
+def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):
+    """Every size differs and no weight is zero, so that a mix-up cannot cancel out."""
+    sizes = {"source_embed": 5, "target_embed": 4, "encoder_hidden": 3, "decoder_hidden": 7}
+    if kind != "cgru":
+        sizes |= {"latent": 2, "latent_hidden": 9}
+    if kind == "mmvnmt":
+        sizes |= {"image_width": WIDTH, "image_embed": 8}
+    torch.manual_seed(seed)
+    network = Network(Sizes(VOCABULARY + 2, VOCABULARY, PAD, **sizes | changes)).to(dtype)
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=0.4)
+    return network.eval()
+
+
+def sentences(lengths, left_pad=False):
+    rows = [
+        torch.cat([torch.randint(4, VOCABULARY, (n - 1,)), torch.tensor([EOS])]) for n in lengths
+    ]
+    side = "left" if left_pad else "right"
+    return torch.nn.utils.rnn.pad_sequence(rows, True, PAD, padding_side=side)
+
+
+def moved_right(target):
+    previous = target.roll(1, 1)
+    previous[:, 0] = EOS
+    return previous.masked_fill(target == PAD, PAD)
+
+
+def random_batch(seed, size=5, left_pad=True):
+    """Source, images, previous and target, in no order of length."""
+    torch.manual_seed(seed)
+    source = sentences(torch.randint(1, 9, (size,)).tolist(), left_pad)
+    target = sentences(torch.randint(1, 9, (size,)).tolist())
+    images = Images(torch.randn(size, WIDTH), torch.arange(size) % 3 != 1)
+    return source, images, moved_right(target), target
+
+
+def write_corpus(folder, sizes, seed=0):
+    """Word-for-word translations. Row i of SPLIT.npy starts with i + 1; every fifth is zero."""
+    random = np.random.default_rng(seed)
+    english = ["a", "dog", "runs", "cat", "sits", "red", "ball", "on", "grass", "man"]
+    german = ["ein", "hund", "läuft", "katze", "sitzt", "rot", "ball", "auf", "gras", "mann"]
+    folder.mkdir(exist_ok=True)
+    for split, size in sizes.items():
+        ids = [random.integers(10, size=random.integers(1, 8)) for _ in range(size)]
+        for language, words in (("en", english), ("de", german)):
+            lines = "".join(" ".join(words[i] for i in line) + "\n" for line in ids)
+            (folder / f"{split}.{language}").write_text(lines, encoding="utf-8")
+        features = random.normal(size=(size, WIDTH)).astype(np.float32) * size
+        features[:, 0] = np.arange(1, size + 1)
+        features[4::5] = 0
+        np.save(folder / f"{split}.npy", features)
+    return folder
+
+
+def mmvnmt(command):
+    """Run `mmvnmt` in this process, and return its exit status."""
+    return main(command.split())
+
+
+def fairseq(program, arguments):
+    """Run fairseq-PROGRAM's own entry point in this process, and return what it prints."""
+    module = {"train": train, "generate": generate, "validate": validate}[program]
+    vars(train.checkpoint_utils.save_checkpoint).pop("best", None)
+    with (
+        mock.patch.object(sys, "argv", [program, *arguments.split()]),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+    ):
+        module.cli_main()
+    return output.getvalue()
+
+
+def command(line, **options):
+    """Run an installed command in a process of its own."""
+    program, *arguments = line.split()
+    return subprocess.run(
+        [Path(sys.executable).parent / program, *arguments],
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
+        **{"cwd": ROOT} | options,
+    )
+
+
+def build(data, arguments):
+    """The task, model and criterion that fairseq-train would make."""
+    line = f"{data} {TASK} --criterion elbo --save-dir {data}/unused {SMALL} {arguments}"
+    args = options.parse_args_and_arch(options.get_training_parser(), line.split())
+    cfg = convert_namespace_to_omegaconf(args)
+    torch.manual_seed(0)
+    task = tasks.setup_task(cfg.task)
+    return task, task.build_model(cfg.model), task.build_criterion(cfg.criterion)
+
+
+def batches(task, split, combine=False, **options):
+    task.load_dataset(split, combine=combine)
+    iterator = task.get_batch_iterator(task.dataset(split), **{"max_sentences": 8} | options)
+    return list(iterator.next_epoch_itr())
+
+
+def hypotheses(output):
+    """fairseq-generate's H- lines, as {sentence: [(score, text), ...]}."""
+    found = {}
+    for sentence, score, text in re.findall(r"^H-(\d+)\t(.*?)\t(.*)$", output, re.MULTILINE):
+        found.setdefault(int(sentence), []).append((float(score), text))
+    return dict(sorted(found.items()))
+
+
+def assert_same_hypotheses(first, second, tolerance=1e-4):
+    assert first
+    assert {i: [text for _, text in nbest] for i, nbest in first.items()} == {
+        i: [text for _, text in nbest] for i, nbest in second.items()
+    }
+    scores = [[score for nbest in side.values() for score, _ in nbest] for side in (first, second)]
+    np.testing.assert_allclose(*scores, atol=tolerance, rtol=1e-5)
