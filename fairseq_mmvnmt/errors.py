@@ -1,6 +1,8 @@
 """The one exception for faults that the user can fix."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -14,6 +16,17 @@ def check_version(found: object, supported: int, what: object) -> None:
             f"{what} has format version {found}, and this release reads up to {supported}. "
             "Upgrade fairseq_mmvnmt."
         )
+
+
+@contextmanager
+def needs_image_extra() -> Iterator[None]:
+    """Goes around the import of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. In the plugin's checkout, run: pip install '.[images]'"
+        ) from None
 
 
 def report(message: str) -> None:

@@ -2,9 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 from fairseq_mmvnmt.registration import register
-from tests.helpers import SMALL, TASK, TRAINING, fairseq, mmvnmt, write_corpus
+from tests.helpers import SMALL, TASK, TRAINING, command, fairseq, mmvnmt, write_corpus
 
 register()
 
@@ -58,3 +59,23 @@ def translate(data):
         return fairseq("generate", f"{folder} {TASK} --cpu --max-len-b 20 --path {path} {options}")
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `mmvnmt demo` leaves, and what it prints."""
+    folder = tmp_path_factory.mktemp("demo")
+    done = command(f"mmvnmt demo -o {folder}", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout
+
+
+@pytest.fixture(scope="session")
+def small_extractor(tmp_path_factory):
+    """A tiny timm network with random weights: its name, and their file."""
+    import timm
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("extractor") / "weights.pth"
+    torch.save(timm.create_model("test_resnet").state_dict(), path)
+    return "test_resnet", path

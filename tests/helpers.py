@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import h5py
 import numpy as np
 import torch
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli import generate, train, validate
+from PIL import Image
 
 from fairseq_mmvnmt.cli.main import main
 from fairseq_mmvnmt.modules.image import Images
@@ -38,8 +40,9 @@ def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):
         sizes |= {"image_width": WIDTH, "image_embed": 8}
     torch.manual_seed(seed)
     network = Network(Sizes(VOCABULARY + 2, VOCABULARY, PAD, **sizes | changes)).to(dtype)
-    for weight in network.parameters():
-        torch.nn.init.normal_(weight, std=0.4)
+    for name, weight in network.named_parameters():
+        has_gain = "embedding" in name or "word_bias" in name
+        torch.nn.init.normal_(weight, std=0.1 if has_gain else 0.4)
     return network.eval()
 
 
@@ -144,3 +147,18 @@ def assert_same_hypotheses(first, second, tolerance=1e-4):
     }
     scores = [[score for nbest in side.values() for score, _ in nbest] for side in (first, second)]
     np.testing.assert_allclose(*scores, atol=tolerance, rtol=1e-5)
+
+
+def write_photos(folder, names):
+    """Smooth random pictures, each unlike the others."""
+    for seed, name in enumerate(names):
+        pixels = np.random.default_rng(seed).integers(256, size=(4, 5, 3), dtype=np.uint8)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).resize((50, 40), Image.Resampling.BILINEAR).save(folder / name)
+    return folder
+
+
+def stored(path):
+    """A store's vectors by name, read with h5py alone."""
+    with h5py.File(path) as file:
+        return dict(zip(file["names"].asstr()[:], file["features"][:], strict=True))

@@ -3,10 +3,11 @@
 import argparse
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 
 from fairseq_mmvnmt import __version__
-from fairseq_mmvnmt.cli import demo, prepare, rescore
+from fairseq_mmvnmt.cli import demo, embed, features, prepare, probe, rescore, score, translate
 from fairseq_mmvnmt.errors import InputError, report
 
 
@@ -18,12 +19,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (prepare, rescore, demo):
+    for command in (prepare, features, translate, score, embed, probe, rescore, demo):
         command.add_parser(commands)
     args = parser.parse_args(arguments)
 
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     logging.getLogger("fairseq_mmvnmt").setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # on importing fairseq
     try:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

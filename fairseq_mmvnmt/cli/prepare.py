@@ -1,11 +1,10 @@
 """`mmvnmt prepare`."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fairseq_mmvnmt.cli.arguments import positive
+from fairseq_mmvnmt.cli.arguments import by_split, positive
 from fairseq_mmvnmt.errors import InputError
 
 _STANDARD_SPLITS = ("train", "valid", "test")
@@ -59,7 +58,7 @@ def add_parser(commands: Any) -> None:
         "--feature-names", type=Path, metavar="FILE", help="the image of each row of the .npy"
     )
     images.add_argument(
-        "--extractor", default="", metavar="NAME", help="what made the features, for the record"
+        "--extractor", default="", metavar="NAME", help="what made the features, such as resnet50"
     )
 
 
@@ -68,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.data.prepare_images import ImageInputs
 
     standard = [f"{name}={path}" for name in _STANDARD_SPLITS if (path := getattr(args, name))]
-    prefixes = _by_split("--split", standard + args.split)
+    prefixes = by_split("--split", standard + args.split)
     shared = [value for value in args.features if "=" not in value or Path(value).exists()]
     if len(shared) > 1:
         raise InputError("--features may be given once without SPLIT=, and once for each split.")
@@ -76,22 +75,10 @@ def run(args: argparse.Namespace) -> None:
         args.source_lang, args.target_lang, prefixes, args.tokenize, args.tokenized, args.vocab_size
     )
     images = ImageInputs(
-        lists=_by_split("--images", args.images),
-        split_features=_by_split("--features", (v for v in args.features if v not in shared)),
+        lists=by_split("--images", args.images),
+        split_features=by_split("--features", (v for v in args.features if v not in shared)),
         features=Path(shared[0]) if shared else None,
         names=args.feature_names,
         extractor=args.extractor,
     )
     prepare(text, images, args.output)
-
-
-def _by_split(flag: str, values: Iterable[str]) -> dict[str, Path]:
-    paths = {}
-    for value in values:
-        split, _, path = value.partition("=")
-        if not path:
-            raise InputError(f"{flag} takes SPLIT=PATH, such as train={value}.")
-        if split in paths:
-            raise InputError(f"{flag} names {split} twice.")
-        paths[split] = Path(path)
-    return paths

@@ -1,15 +1,15 @@
 """`mmvnmt rescore`."""
 
 import argparse
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import positive
+from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.text.lines import read_lines, write_lines
+from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest import merge_nbest
 
 
@@ -26,6 +26,7 @@ def add_parser(commands: Any) -> None:
         "--backward-data", type=Path, metavar="DATA", help="its folder, if that is another"
     )
     fit.add_argument("-o", "--output", required=True, type=Path, metavar="MAP.npz")
+    fit.add_argument("--overwrite", action="store_true", help="replace the output file")
 
     apply = actions.add_parser("apply", help="print the chosen translation of each sentence")
     apply.set_defaults(run=run_apply)
@@ -42,9 +43,7 @@ def add_parser(commands: Any) -> None:
         "--mapping", type=Path, metavar="MAP.npz", help="without it, one list's own best is printed"
     )
     apply.add_argument("--top", type=positive, metavar="N", help="use each list's first N only")
-    apply.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
-    for action in (fit, apply):
-        action.add_argument("--overwrite", action="store_true", help="replace the output file")
+    add_output(apply)
 
 
 def run_map(args: argparse.Namespace) -> None:
@@ -60,26 +59,23 @@ def run_apply(args: argparse.Namespace) -> None:
         raise InputError("Choosing among several lists needs --mapping and --source.")
     if args.mapping is not None and args.source is None:
         raise InputError("--mapping needs --source, the text that the lists translate.")
-    if args.output is None:
-        # Nothing is printed until the lists have been read to their end without a fault.
-        sys.stdout.buffer.write("".join(f"{line}\n" for line in _choices(args)).encode())
-        return
-    with new_file(args.output, args.overwrite) as partial:
-        write_lines(partial, _choices(args))
+    deliver(_choices(args), args)
 
 
 def _choices(args: argparse.Namespace) -> Iterator[str]:
     lists = merge_nbest(args.nbest, args.top)
     if args.source is None:
-        return (candidates[0] for candidates in lists)
+        yield from (candidates[0] for candidates in lists)
+        return
     sentences = _with_sources(args.source, lists, args.nbest[0])
     if args.mapping is None:
-        return (candidates[0] for _, candidates in sentences)
+        yield from (candidates[0] for _, candidates in sentences)
+        return
 
     from fairseq_mmvnmt.rescoring.cosine import pick_by_cosine
     from fairseq_mmvnmt.rescoring.mapping import Mapping
 
-    return pick_by_cosine(sentences, Mapping.load(args.mapping))
+    yield from pick_by_cosine(sentences, Mapping.load(args.mapping))
 
 
 def _with_sources(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fairseq_mmvnmt.data.folder import IMAGES
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.images.extractor_names import full_name
 from fairseq_mmvnmt.images.sentences import image_list_path
 from fairseq_mmvnmt.images.store import ImageStore, merged_rows, rows_by_name, write_store
 from fairseq_mmvnmt.images.tables import (
@@ -54,6 +55,9 @@ def prepare_images(
         per_sentence = {split: inputs.features / f"{split}.npy" for split in counts} | per_sentence
     elif inputs.features is not None:
         sources.append(_named_features(inputs.features, inputs.names))
+        names = names | _names_in_store(
+            sources[-1], {s: n for s, n in counts.items() if s not in names}
+        )
         if not names:
             raise InputError(f"{inputs.features} needs image lists: pass --images SPLIT=LIST.")
     for split, path in per_sentence.items():
@@ -74,7 +78,28 @@ def prepare_images(
             write_lines(image_list_path(work, split), names[split])
             found = (splits[split] != NO_IMAGE).sum()
         logger.info(f"{split}: {count:,} sentences, {found:,} with an image")
-    write_store(work / IMAGES, sources, splits, _extractor(inputs.extractor, sources))
+    stores = [source.table for source in sources if isinstance(source.table, ImageStore)]
+    extractors = sorted(
+        {full_name(inputs.extractor), *(store.extractor for store in stores)} - {""}
+    )
+    if len(extractors) > 1:
+        raise InputError(
+            f"One folder cannot mix features from {' and '.join(map(repr, extractors))}."
+        )
+    preprocessing = max((store.preprocessing for store in stores), default="")
+    write_store(work / IMAGES, sources, splits, max(extractors, default=""), preprocessing)
+
+
+def _names_in_store(source: NamedRows, counts: Mapping[str, int]) -> dict[str, list[str]]:
+    """The image lists that an imported store carries with it."""
+    if not isinstance(store := source.table, ImageStore):
+        return {}
+    names = [*source.rows, ""]  # NO_IMAGE is the last
+    return {
+        split: [names[row] for row in store.rows_of(split, count)]
+        for split, count in counts.items()
+        if split in store.splits
+    }
 
 
 def _named_features(path: Path, names: Path | None) -> NamedRows:
@@ -112,11 +137,3 @@ def _sentence_features(
                 f"{name!r}, but their rows in {path} differ."
             )
     return NamedRows(table, rows), names
-
-
-def _extractor(given: str, sources: list[NamedRows]) -> str:
-    recorded = [s.table.extractor for s in sources if isinstance(s.table, ImageStore)]
-    known = sorted({given, *recorded} - {""})
-    if len(known) > 1:
-        raise InputError(f"One folder cannot mix features from {known[0]!r} and {known[1]!r}.")
-    return known[0] if known else ""

@@ -24,7 +24,7 @@ class Ensemble:
         self.decoders = decoders
         self.memories = memories
         self.temperature = temperature
-        vocabulary = decoders[0].output_bias.size(0)
+        vocabulary = decoders[0].word_bias.size(0)
         extra = -vocabulary % GROUPS
         self.width = vocabulary + extra
         dtype = memories[0].initial.dtype
@@ -60,7 +60,7 @@ class Ensemble:
             total += torch.softmax(logits, 1, out=logits)
         # A forced word must keep a finite score even if its probability underflows.
         total.div_(len(readouts)).clamp_(min=torch.finfo(total.dtype).tiny).log_()
-        total[:, self.decoders[0].output_bias.size(0) :] = -math.inf
+        total[:, self.decoders[0].word_bias.size(0) :] = -math.inf
         return total
 
     def _logits(self, member: int, readouts: Sequence[Tensor]) -> Tensor:

@@ -104,12 +104,7 @@ def _rows_in_store(store: ImageStore, data: Path, split: str, count: int) -> Row
             f"Nothing says which images of {store.path} belong to {split}. List them in "
             f"{listed}, one line for each sentence. {_OR_DO_WITHOUT}"
         )
-    rows = store.rows_of(split)
-    if len(rows) != count:
-        raise InputError(
-            f"{split} has {count:,} sentences but {store.path} was made for {len(rows):,}."
-        )
-    return rows
+    return store.rows_of(split, count)
 
 
 def _require(path: Path) -> None:

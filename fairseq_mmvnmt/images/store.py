@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.images.hdf5 import open_hdf5, own_dataset
 from fairseq_mmvnmt.images.tables import (
     NO_IMAGE,
     NamedRows,
@@ -18,6 +19,7 @@ from fairseq_mmvnmt.images.tables import (
     blocks,
     check_layout,
     common_width,
+    same_image,
 )
 
 VERSION = 1
@@ -29,10 +31,11 @@ class ImageStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._reader: tuple[int, h5py.Dataset] | None = None
-        with self._open() as file:
+        with open_hdf5(self.path) as file:
             check_version(file.attrs.get("version", VERSION), VERSION, path)
             self.extractor = str(file.attrs.get("extractor", ""))
-            features, names = self._dataset(file, "features"), self._dataset(file, "names")
+            self.preprocessing = str(file.attrs.get("preprocessing", ""))
+            features, names = own_dataset(file, "features"), own_dataset(file, "names")
             self.shape, self.dtype = features.shape, features.dtype
             check_layout(self)
             if names.shape != self.shape[:1] or not h5py.check_string_dtype(names.dtype):
@@ -45,40 +48,27 @@ class ImageStore:
     @cached_property
     def rows(self) -> dict[str, int]:
         """Each name's row."""
-        with self._open() as file:
+        with open_hdf5(self.path) as file:
             return rows_by_name(file["names"].asstr("utf-8")[:].tolist(), self.path)
 
-    def rows_of(self, split: str) -> Rows:
-        with self._open() as file:
-            rows = self._dataset(file, f"rows.{split}")[:].astype(np.int64)
+    def rows_of(self, split: str, sentences: int | None = None) -> Rows:
+        with open_hdf5(self.path) as file:
+            rows = own_dataset(file, f"rows.{split}")[:].astype(np.int64)
+        if sentences not in (None, len(rows)):
+            raise InputError(
+                f"{split} has {sentences:,} sentences but {self.path} was made for {len(rows):,}."
+            )
         if rows.min() < NO_IMAGE or rows.max() >= self.shape[0]:
             raise InputError(f"{self.path}: 'rows.{split}' points outside the features.")
         return rows
 
     def read(self, rows: Rows) -> Vectors:
         if self._reader is None or self._reader[0] != os.getpid():
-            self._reader = os.getpid(), self._open()["features"]
+            self._reader = os.getpid(), open_hdf5(self.path)["features"]
         features = self._reader[1]
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
             return features[rows[0] : rows[-1] + 1]
         return features[rows]
-
-    def _open(self) -> h5py.File:
-        if not h5py.is_hdf5(self.path):
-            problem = "is not an HDF5 file" if self.path.exists() else "does not exist"
-            raise InputError(f"{self.path} {problem}.")
-        try:
-            return h5py.File(self.path, "r")
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be read: {error}") from None
-
-    def _dataset(self, file: h5py.File, name: str) -> h5py.Dataset:
-        """Refuses the three ways in which HDF5 can point at another file."""
-        own = isinstance(file.get(name, getlink=True), h5py.HardLink)
-        found = file[name] if own else None
-        if not isinstance(found, h5py.Dataset) or found.external or found.is_virtual:
-            raise InputError(f"{self.path} must hold a dataset '{name}' of its own.")
-        return found
 
 
 def rows_by_name(names: Sequence[str], origin: Path) -> dict[str, int]:
@@ -100,7 +90,11 @@ def merged_rows(sources: Sequence[NamedRows]) -> dict[str, int]:
 
 
 def write_store(
-    path: Path, sources: Sequence[NamedRows], splits: Mapping[str, Rows], extractor: str
+    path: Path,
+    sources: Sequence[NamedRows],
+    splits: Mapping[str, Rows],
+    extractor: str,
+    preprocessing: str = "",
 ) -> None:
     """Stream `sources` into a new store. A name that comes twice must have the same vector."""
     rows = merged_rows(sources)
@@ -108,7 +102,7 @@ def write_store(
     half = all(source.table.dtype == np.float16 for source in sources)
     names = list(rows)
     with h5py.File(path, "w") as file:
-        file.attrs.update(version=VERSION, extractor=extractor)
+        file.attrs.update(version=VERSION, extractor=extractor, preprocessing=preprocessing)
         file.create_dataset("names", data=names, dtype=h5py.string_dtype())
         for split, sentence_rows in splits.items():
             file[f"rows.{split}"] = sentence_rows
@@ -119,7 +113,7 @@ def write_store(
             for part, vectors in blocks(source.table, np.array(list(source.rows.values()))):
                 new = places[part] >= written
                 for place, vector in zip(places[part][~new], vectors[~new], strict=True):
-                    if not np.array_equal(features[place], vector):
+                    if not same_image(features[place], vector):
                         raise InputError(
                             f"{source.table.path} gives {names[place]!r} another vector than the "
                             "one it already has. Keep each extractor's features in its own folder."

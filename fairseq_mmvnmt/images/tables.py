@@ -1,6 +1,7 @@
 """Tables of image vectors, one a row, and the checks that every table passes."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,6 +94,29 @@ class NpyTable:
         return np.asarray(self._array[rows])
 
 
+class ArrayTable:
+    """Vectors that are already in memory."""
+
+    def __init__(self, vectors: Vectors, label: str) -> None:
+        self.path, self._vectors = Path(label), vectors
+        self.shape, self.dtype = vectors.shape, vectors.dtype
+        check_layout(self)
+
+    def read(self, rows: Rows) -> Vectors:
+        return self._vectors[rows]
+
+
+def same_image(first: Vectors, second: Vectors) -> bool:
+    """Whether two vectors differ by no more than another batch or precision would make them."""
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    return bool(np.linalg.norm(first - second) <= 0.002 * np.linalg.norm(first))
+
+
+def without_id(name: str) -> str:
+    """Multi30k's MSCOCO lists put `#id` after a photograph's name."""
+    return re.sub(r"#[0-9]+$", "", name)
+
+
 def name_sentence_rows(table: Table, split: str, sentences: int) -> list[str]:
     """Names for a table with a row for each sentence: equal rows are one image, zeros none."""
     if table.shape[0] != sentences:
@@ -120,9 +144,9 @@ def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
 
 
 def find_rows(names: Sequence[str], rows: dict[str, int], origin: object) -> Rows:
-    """Each name's row, or NO_IMAGE. A `#id` suffix, as in the MSCOCO lists, may be dropped."""
+    """Each name's row, or NO_IMAGE."""
     found = np.array(
-        [rows.get(name, rows.get(name.rpartition("#")[0], NO_IMAGE)) for name in names], np.int64
+        [rows.get(name, rows.get(without_id(name), NO_IMAGE)) for name in names], np.int64
     )
     if any(names) and (found == NO_IMAGE).all():
         raise InputError(

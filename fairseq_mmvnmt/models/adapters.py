@@ -29,7 +29,7 @@ class EncoderAdapter(FairseqEncoder):
     ) -> Memory:
         (model,) = self._model
         shown = model.choose_images(images, src_tokens) if model.translates_with_images else None
-        return model.network.read(src_tokens, shown)
+        return model.network.read(model.masked(src_tokens), shown, model.latent_scale)
 
     def reorder_encoder_out(self, encoder_out: Memory, new_order: Tensor) -> Memory:
         return encoder_out.select(new_order)
@@ -53,6 +53,8 @@ class DecoderAdapter(FairseqIncrementalDecoder):
         network = self._model[0].network
         if incremental_state is None:
             logits, attention = network.decode(prev_output_tokens, encoder_out)
+            if not network.training:
+                refuse_nan(logits[:, :, 0])
             return logits, {"attn": [attention]}
 
         decoder = network.decoder

@@ -40,6 +40,7 @@ class CGRUConfig(FairseqDataclass):
     languages: str = recorded("")  # such as "en-de"
     source_dictionary_hash: str = recorded("")
     target_dictionary_hash: str = recorded("")
+    trained_source_mask: str = recorded("none")
 
 
 @dataclass
@@ -55,6 +56,7 @@ class VNMTConfig(CGRUConfig):
 class MMVNMTConfig(VNMTConfig):
     image_embed_dim: int = option(256, "width of the projected image")
     image_norm: ImageNorm = option("l2", "scale each image vector to unit length, or leave it")
+    image_dropout: float = option(0.1, "the share of images that training withholds")
     text_only_prior: bool = option(
         False, "show the image to the posterior alone, so that translating needs none"
     )
@@ -71,11 +73,12 @@ _PAPER = {
     "latent_hidden_size": 512,
     "image_embed_dim": 512,
     "posterior": "independent",
+    "image_dropout": 0.0,
 }
 
 
 def as_in_the_paper(config: Any) -> type:
-    """`config`, with the sizes and the posterior of Toyama et al. (2016) as its defaults."""
+    """`config`, with the sizes and the plain objective of Toyama et al. (2016) as its defaults."""
     changed = [
         (entry.name, entry.type, option(_PAPER[entry.name], entry.metadata["help"]))
         for entry in fields(config)

@@ -7,7 +7,9 @@ from fairseq.models import BaseFairseqModel, FairseqEncoderDecoderModel, registe
 from torch import Tensor
 
 from fairseq_mmvnmt.data.dictionary import dictionary_hash
+from fairseq_mmvnmt.data.masking import NO_MASK, SourceMask
 from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.images.tables import NO_IMAGE, Rows, Table
 from fairseq_mmvnmt.models import config
 from fairseq_mmvnmt.models.adapters import DecoderAdapter, EncoderAdapter
 from fairseq_mmvnmt.modules.dropout import Dropout
@@ -25,7 +27,9 @@ class TranslationModel(FairseqEncoderDecoderModel):
         self.encoder = EncoderAdapter(task.source_dictionary, self)
         self.decoder = DecoderAdapter(task.target_dictionary, self)
         self.image_mode: str = cfg.trained_image_mode if "image_width" in cfg else "none"
-        self.noise_seed = 1
+        self.hide_words(cfg.trained_source_mask)
+        self.seed = 1  # of noise images and random masks
+        self.latent_scale = 0.0  # above 0, translating draws z from the prior
         self.num_updates = 0
 
     @classmethod
@@ -49,7 +53,7 @@ class TranslationModel(FairseqEncoderDecoderModel):
         if request is None:
             return self.decoder(prev_output_tokens, self.encoder(src_tokens, images=images))
         shown = None if self.network.image is None else self.choose_images(images, src_tokens)
-        return self.network.losses(src_tokens, shown, prev_output_tokens, request)
+        return self.network.losses(self.masked(src_tokens), shown, prev_output_tokens, request)
 
     def choose_images(self, batch: ImageBatch | None, source: Tensor) -> Images:
         """What this model's image mode shows it. Members of an ensemble may differ in that."""
@@ -64,9 +68,43 @@ class TranslationModel(FairseqEncoderDecoderModel):
                 "and --image-mode none."
             )
         if self.image_mode == "noise":
-            update = self.num_updates + 1 if self.training else 0
-            return noise_images(batch, width, self.noise_seed, update)
+            return noise_images(batch, width, *self._draw())
         return Images(batch["real" if self.image_mode == "real" else "shuffled"], batch["present"])
+
+    def check_features(self, table: Table) -> None:
+        """Refuse features of another kind than the model was trained on."""
+        if table.shape[1] != self.cfg.image_width:
+            raise InputError(
+                f"{table.path} has features {table.shape[1]:,} wide, "
+                f"but the model takes them {self.cfg.image_width:,} wide."
+            )
+        extractor = getattr(table, "extractor", "")
+        if extractor and self.cfg.image_extractor not in ("", extractor):
+            raise InputError(
+                f"{table.path} has features from {extractor!r}, "
+                f"but the model was trained on {self.cfg.image_extractor!r}."
+            )
+
+    def check_missing_images(self, rows: Rows) -> None:
+        """Sentences may lack an image only if training has taught the model what that means."""
+        assert self.network.image is not None
+        if (missing := (rows == NO_IMAGE).sum()) and not self.network.image.absent.any():
+            raise InputError(
+                f"{missing:,} of {len(rows):,} sentences have no image, and every sentence that "
+                "this model was trained on had one. Give them images, or pass --image-mode none "
+                "to translate blind."
+            )
+
+    def hide_words(self, spec: str) -> None:
+        self.source_mask_spec = spec
+        self._mask = None if spec == NO_MASK else SourceMask(spec, self.encoder.dictionary)
+
+    def masked(self, source: Tensor) -> Tensor:
+        return source if self._mask is None else self._mask(source, *self._draw())
+
+    def _draw(self) -> tuple[int, int]:
+        """What seeds a random input: new for each update, and fixed outside training."""
+        return self.seed, self.num_updates + 1 if self.training else 0
 
     def set_num_updates(self, num_updates: int) -> None:
         self.num_updates = num_updates
@@ -137,6 +175,7 @@ def _sizes(cfg: Any, task: Any) -> Sizes:
         image_width=cfg.get("image_width", 0),
         image_embed=cfg.get("image_embed_dim", 0),
         unit_length_images=cfg.get("image_norm") == "l2",
+        image_dropout=cfg.get("image_dropout", 0),
         prior_sees_image=not cfg.get("text_only_prior", False),
         relative_posterior=cfg.get("posterior") == "relative",
     )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fairseq_mmvnmt.modules import cgru
 from fairseq_mmvnmt.modules.cgru import CGRUSequence, Memory, StepWeights
 from fairseq_mmvnmt.modules.dropout import Dropout
-from fairseq_mmvnmt.modules.encoder import Annotations, Embedding
+from fairseq_mmvnmt.modules.encoder import SOFTMAX_GAIN, Annotations, Embedding
 from fairseq_mmvnmt.modules.gru import recurrent_layer
 from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
@@ -48,7 +48,11 @@ class Decoder(nn.Module):
         self.second = recurrent_layer(hidden)
         self.from_state = Linear(hidden, embed, bias=False)  # L_s
         self.readout_dropout = Dropout(readout_dropout)
-        self.output_bias = nn.Parameter(torch.zeros(vocabulary))
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary))
+
+    @property
+    def output_bias(self) -> Tensor:
+        return SOFTMAX_GAIN * self.word_bias
 
     def remember(self, source: Annotations) -> Memory:
         """Project the annotations, once for all steps and hypotheses."""
@@ -111,5 +115,6 @@ class Decoder(nn.Module):
         return affine(readout, self.embedding.weight, self.output_bias)
 
     def _readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
-        """tanh(L_s s_j + L_y E y_{j-1} + L_c c_j)."""
-        return self.readout_dropout((self.from_state(state) + from_word + from_context).tanh())
+        """tanh(L_s s_j + L_y E y_{j-1} + L_c c_j), times W_o's gain."""
+        readout = (self.from_state(state) + from_word + from_context).tanh()
+        return SOFTMAX_GAIN * self.readout_dropout(readout)

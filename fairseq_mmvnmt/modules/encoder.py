@@ -10,20 +10,24 @@ from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.gru import GRU
 from fairseq_mmvnmt.modules.packing import Packing, unpack
 
+LOOKUP_GAIN = 2  # times √width
+SOFTMAX_GAIN = 5
+
 
 class Embedding(nn.Module):
-    """Rows have unit length at first, which suits the softmax that shares them.
+    """Stored small, and multiplied up by a look-up and by the softmax that shares the rows.
 
-    A look-up multiplies by √width, so that a GRU's inputs have unit variance.
+    Adam moves every weight at about the same pace, and embeddings have much further to go
+    than a GRU's matrices. A gain on the stored weight is a higher learning rate for it.
     """
 
     def __init__(self, vocabulary: int, width: int, dropout: float) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(vocabulary, width) * width**-0.5)
+        self.weight = nn.Parameter(torch.randn(vocabulary, width) * 0.2 * width**-0.5)
         self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-        rows = F.embedding(tokens, self.weight) * self.weight.size(1) ** 0.5
+        rows = F.embedding(tokens, self.weight) * (LOOKUP_GAIN * self.weight.size(1) ** 0.5)
         return self.dropout(rows.to(dtype))
 
 

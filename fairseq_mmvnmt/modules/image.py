@@ -42,10 +42,14 @@ def noise_images(batch: ImageBatch, width: int, seed: int, update: int) -> Image
 
 
 class ImageProjection(nn.Module):
-    """h_π = W π + b, or a learnt vector for a sentence that has no image."""
+    """h_π = W π + b, or a learnt vector for a sentence that has no image.
 
-    def __init__(self, width: int, output: int, unit_length: bool) -> None:
+    Training withholds the share `dropout` of the images, so that this vector is always learnt.
+    """
+
+    def __init__(self, width: int, output: int, unit_length: bool, dropout: float) -> None:
         super().__init__()
+        self.dropout = dropout
         self.unit_length = unit_length
         self.linear = Linear(width, output)
         self.absent = nn.Parameter(torch.zeros(output))
@@ -55,4 +59,7 @@ class ImageProjection(nn.Module):
     def forward(self, images: Images, dtype: torch.dtype) -> Tensor:
         features = F.normalize(images.features.float()) if self.unit_length else images.features
         projected = self.linear(features.to(dtype))
-        return torch.where(images.present[:, None], projected, self.absent.to(dtype))
+        present = images.present
+        if self.training and self.dropout:
+            present = present & (torch.rand(present.shape, device=present.device) >= self.dropout)
+        return torch.where(present[:, None], projected, self.absent.to(dtype))

@@ -1,5 +1,6 @@
 """The latent meaning z. It takes pooled vectors, and knows nothing of what made them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,9 +20,16 @@ class DiagonalGaussian:
     mean: Tensor  # (batch, latent)
     log_variance: Tensor  # (batch, latent)
 
-    def sample(self) -> Tensor:
-        """A reparameterised draw: (batch, latent)."""
-        return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
+    def sample(self, scale: float = 1) -> Tensor:
+        """A reparameterised draw, with the deviation times `scale`: (batch, latent)."""
+        if scale == 0:
+            return self.mean
+        return self.mean + scale * (self.log_variance / 2).exp() * torch.randn_like(self.mean)
+
+    def log_density(self, z: Tensor) -> Tensor:
+        """(batch, latent) -> (batch,)."""
+        distance = (z - self.mean).square() * (-self.log_variance).exp()
+        return -(distance + self.log_variance + math.log(2 * math.pi)).sum(1) / 2
 
     def placed_in(self, frame: "DiagonalGaussian") -> "DiagonalGaussian":
         """The distribution of z, if (z - frame's mean) / frame's deviation follows this one."""

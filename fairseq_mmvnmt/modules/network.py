@@ -11,7 +11,7 @@ from fairseq_mmvnmt.modules.decoder import Decoder
 from fairseq_mmvnmt.modules.encoder import Annotations, BidirectionalGRU, Embedding
 from fairseq_mmvnmt.modules.image import ImageProjection, Images
 from fairseq_mmvnmt.modules.kernels import working_precision
-from fairseq_mmvnmt.modules.latent import Latent
+from fairseq_mmvnmt.modules.latent import DiagonalGaussian, Latent
 from fairseq_mmvnmt.modules.packing import Packing, unpack
 from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss, target_log_probs
 
@@ -34,6 +34,7 @@ class Sizes:
     image_width: int = 0  # 0: no image
     image_embed: int = 0
     unit_length_images: bool = True
+    image_dropout: float = 0
     prior_sees_image: bool = True
     relative_posterior: bool = True
 
@@ -45,6 +46,12 @@ class Request(NamedTuple):
     samples: int = 1  # L
     smoothing: float = 0
     prior_nll: bool = False  # costs one more pass of the decoder
+
+
+class Beliefs(NamedTuple):
+    source: Annotations
+    prior: DiagonalGaussian | None  # None with no latent variable
+    posterior: DiagonalGaussian | None  # None with no target, too
 
 
 class Losses(NamedTuple):
@@ -81,7 +88,7 @@ class Network(nn.Module):
         if sizes.image_width:
             image = {"image": sizes.image_embed}
             self.image = ImageProjection(
-                sizes.image_width, sizes.image_embed, sizes.unit_length_images
+                sizes.image_width, sizes.image_embed, sizes.unit_length_images, sizes.image_dropout
             )
         if sizes.latent:
             self.target_encoder = BidirectionalGRU(sizes.target_embed, sizes.encoder_hidden)
@@ -98,14 +105,28 @@ class Network(nn.Module):
         """h_i and h_f of tokens (batch, length)."""
         return self.encoder(self.source_embedding(source, dtype), source.ne(self.sizes.pad))
 
-    def read(self, source: Tensor, images: Images | None) -> Memory:
-        """The decoder's memory for translating and scoring: z is the prior's mean."""
+    def read(self, source: Tensor, images: Images | None, latent_scale: float = 0) -> Memory:
+        """The decoder's memory for translating and scoring: by default z is the prior's mean."""
+        annotations, prior, _ = self.beliefs(source, images)
+        with working_precision(self.decoder.energy):
+            memory = self.decoder.remember(annotations)
+            return memory if prior is None else self.given(memory, prior.sample(latent_scale))
+
+    def beliefs(
+        self, source: Tensor, images: Images | None, target: Tensor | None = None
+    ) -> Beliefs:
         with working_precision(self.decoder.energy) as dtype:
             annotations = self.annotate(source, dtype)
-            memory = self.decoder.remember(annotations)
             if self.latent is None:
-                return memory
-            return self._given(memory, self.latent.prior(self._pooled(annotations, images)).mean)
+                return Beliefs(annotations, None, None)
+            pooled = {"source": annotations.mean}
+            if self.image is not None and images is not None:
+                pooled["image"] = self.image(images, dtype)
+            if target is None:
+                return Beliefs(annotations, self.latent.prior(pooled), None)
+            words = self.decoder.embedding(target, dtype)
+            pooled["target"] = self.target_encoder(words, target.ne(self.sizes.pad)).mean
+            return Beliefs(annotations, *self.latent(pooled))
 
     def decode(self, previous: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         """Logits (batch, length, vocabulary) and attention (batch, length, source)."""
@@ -119,14 +140,13 @@ class Network(nn.Module):
     def losses(
         self, source: Tensor, images: Images | None, previous: Tensor, request: Request
     ) -> Losses:
-        """The terms of the ELBO. Of all the methods here, only this one lets z see the target."""
+        """The terms of the ELBO."""
         # The decoder wants the longest target first; tokens are the cheapest thing to reorder.
         order = request.target.ne(self.sizes.pad).sum(1).argsort(descending=True, stable=True)
         source, previous, target = source[order], previous[order], request.target[order]
         if images is not None:
             images = Images(images.features[order], images.present[order])
-        real = target.ne(self.sizes.pad)
-        packing = Packing.of(real)
+        packing = Packing.of(target.ne(self.sizes.pad))
         words = target.flatten()[packing.forwards]
 
         def reconstruct(memory: Memory) -> tuple[Tensor, Tensor]:
@@ -137,33 +157,25 @@ class Network(nn.Module):
             nll = -target_log_probs(readout, *softmax_layer, words).sum()
             return nll, nll  # smoothing only matters to a gradient
 
-        with working_precision(self.decoder.energy) as dtype:
-            annotations = self.annotate(source, dtype)
+        annotations, prior, posterior = self.beliefs(source, images, target)
+        with working_precision(self.decoder.energy):
             memory = self.decoder.remember(annotations)
-            if self.latent is None:
+            if prior is None or posterior is None:
                 smoothed, nll = reconstruct(memory)
                 return Losses(smoothed, nll, nll.new_zeros(0), nll)
 
-            pooled = self._pooled(annotations, images)
-            pooled["target"] = self.target_encoder(self.decoder.embedding(target, dtype), real).mean
-            prior, posterior = self.latent(pooled)
             draws = [
-                torch.stack(reconstruct(self._given(memory, posterior.sample())))
+                torch.stack(reconstruct(self.given(memory, posterior.sample())))
                 for _ in range(request.samples)
             ]
             smoothed, nll = torch.stack(draws).mean(0)
             prior_nll = None
             if request.prior_nll:
                 with torch.no_grad():
-                    _, prior_nll = reconstruct(self._given(memory, prior.mean))
+                    _, prior_nll = reconstruct(self.given(memory, prior.mean))
             return Losses(smoothed, nll.detach(), posterior.kl_to(prior).sum(0), prior_nll)
 
-    def _pooled(self, source: Annotations, images: Images | None) -> dict[str, Tensor]:
-        pooled = {"source": source.mean}
-        if self.image is not None and images is not None:
-            pooled["image"] = self.image(images, source.mean.dtype)
-        return pooled
-
-    def _given(self, memory: Memory, z: Tensor) -> Memory:
+    def given(self, memory: Memory, z: Tensor) -> Memory:
+        """`memory`, conditioned on z (batch, latent)."""
         assert self.latent is not None
         return self.decoder.condition(memory, self.latent.for_decoder(z, memory.initial.dtype))

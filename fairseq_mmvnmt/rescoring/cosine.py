@@ -7,9 +7,10 @@ from pathlib import Path
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_mmvnmt.data.codec import MAX_TOKENS
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.rescoring.mapping import EncoderFiles, Mapping, least_squares
-from fairseq_mmvnmt.rescoring.vectors import MAX_TOKENS, SentenceEncoder
+from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 
 logger = logging.getLogger(__name__)
 

@@ -23,6 +23,11 @@ class MultimodalTranslationConfig(TranslationConfig):
     image_mode: Optional[ImageMode] = option(
         None, "what the model is shown (default: what the checkpoint was trained with, or real)"
     )
+    source_mask: Optional[str] = option(
+        None,
+        "hide source words: first:K, random:P, words:FILE or none "
+        "(default: what the checkpoint was trained with, or none)",
+    )
     warm_start: Optional[str] = option(
         None, "on a fresh start, take the shared weights from this cgru or vnmt checkpoint"
     )

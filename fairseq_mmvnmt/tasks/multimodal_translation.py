@@ -16,6 +16,7 @@ from fairseq.tasks.translation import TranslationTask
 from fairseq_mmvnmt.data.dataset import MultimodalDataset
 from fairseq_mmvnmt.data.dictionary import PieceDictionary, dictionary_hash
 from fairseq_mmvnmt.data.folder import IMAGES, FolderRecord
+from fairseq_mmvnmt.data.masking import NO_MASK, self_contained
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.sentences import (
     NoImagesError,
@@ -77,6 +78,8 @@ class MultimodalTranslationTask(TranslationTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         self._training = not from_checkpoint
         if getattr(cfg, "_name", None) not in ARCHITECTURES:
+            if self.cfg.source_mask not in (None, NO_MASK):
+                raise InputError("--source-mask needs a cgru, vnmt or mmvnmt.")
             if from_checkpoint:
                 disarm_stock_config(cfg)
             elif self.cfg.warm_start:
@@ -87,9 +90,11 @@ class MultimodalTranslationTask(TranslationTask):
         if self._training:
             self._record(cfg, restored)
         model: TranslationModel = super().build_model(cfg, from_checkpoint)
+        model.seed = self.cfg.seed
+        if self.cfg.source_mask:
+            model.hide_words(self_contained(self.cfg.source_mask))
         if model.network.image is not None:
             model.image_mode = str(self.cfg.image_mode or model.image_mode)
-            model.noise_seed = self.cfg.seed
             self._image_models.append(model)
         if self._training and self.cfg.warm_start and restored is None:
             warm_start(model, Path(self.cfg.warm_start), self)
@@ -114,6 +119,8 @@ class MultimodalTranslationTask(TranslationTask):
         saved = read_checkpoint(restored)[0].model if restored else None
         if getattr(saved, "_name", None) in ARCHITECTURES:
             check_saved_config(saved, self)
+        kept = getattr(saved, "trained_source_mask", NO_MASK)
+        cfg.trained_source_mask = self_contained(mask) if (mask := self.cfg.source_mask) else kept
         if "image_width" not in cfg:
             return
         if saved is not None and hasattr(saved, "image_width"):
@@ -143,7 +150,7 @@ class MultimodalTranslationTask(TranslationTask):
         images = None
         try:
             if models:
-                images = self._load_images(self._folders[shard], split, pairs, models)
+                images = self.load_images(self._folders[shard], split, pairs, models)
         except NoImagesError:
             if self._training or any(model.translates_with_images for model in models):
                 raise
@@ -155,7 +162,7 @@ class MultimodalTranslationTask(TranslationTask):
             keep_sources_together=self.cfg.score_reference and self.cfg.generator == "fast",
         )
 
-    def _load_images(
+    def load_images(
         self, folder: Path, split: str, pairs: LanguagePairDataset, models: list[TranslationModel]
     ) -> SentenceImages:
         parts = pairs.src.datasets if isinstance(pairs.src, ConcatDataset) else [pairs.src]
@@ -166,19 +173,8 @@ class MultimodalTranslationTask(TranslationTask):
             repeats = [images.rows[: counts[split]]] * (self.cfg.upsample_primary - 1)
             images = replace(images, rows=np.concatenate([*repeats, images.rows]))
 
-        table = images.tables[0]
-        width, extractor = table.shape[1], getattr(table, "extractor", "")
         for model in models:
-            if width != model.cfg.image_width:
-                raise InputError(
-                    f"{table.path} has features {width:,} wide, "
-                    f"but the model takes them {model.cfg.image_width:,} wide."
-                )
-            if extractor and model.cfg.image_extractor not in ("", extractor):
-                raise InputError(
-                    f"{path} has features from {extractor!r}, "
-                    f"but the model was trained on {model.cfg.image_extractor!r}."
-                )
+            model.check_features(images.tables[0])
         logger.info(
             f"{split}: {(images.rows != NO_IMAGE).sum():,} of {len(pairs):,} sentences have an "
             f"image (image mode: {', '.join(model.image_mode for model in models)})"

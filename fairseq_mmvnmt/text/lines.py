@@ -2,13 +2,16 @@
 
 import gzip
 import lzma
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.errors import InputError
 
+STDIN = Path("<standard input>")
 MAX_LINE_BYTES = 1_000_000
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
@@ -20,7 +23,8 @@ def read_lines(path: Path) -> Iterator[str]:
     stays aligned with its translation.
     """
     number = 0
-    with OPENERS.get(path.suffix, open)(path, "rb") as file:
+    opener = OPENERS.get(path.suffix, open)
+    with nullcontext(sys.stdin.buffer) if path is STDIN else opener(path, "rb") as file:
         try:
             while raw := file.readline(MAX_LINE_BYTES + 1):
                 number += 1

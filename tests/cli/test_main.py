@@ -2,8 +2,6 @@ import re
 import subprocess
 import sys
 
-from tests.helpers import command
-
 
 def test_help_and_reading_a_list_import_nothing_heavy(tmp_path):
     (tmp_path / "list").write_text("0 ||| a ||| f= 1 ||| 1\n")
@@ -15,11 +13,10 @@ def test_help_and_reading_a_list_import_nothing_heavy(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["a"]
 
 
-def test_the_demo_learns_to_use_the_image(tmp_path):
-    done = command("mmvnmt demo", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "synthetic" in done.stdout
-    right, none, wrong, _ = map(float, re.findall(r"^ +([\d.]+)%", done.stdout, re.MULTILINE))
+def test_the_demo_learns_to_use_the_image(demo):
+    _, printed = demo
+    assert "synthetic" in printed
+    right, none, wrong, _ = map(float, re.findall(r"^ +([\d.]+)%", printed, re.MULTILINE))
     assert right >= 95
     assert 40 <= none <= 50
     assert wrong <= 5

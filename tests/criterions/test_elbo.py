@@ -12,6 +12,8 @@ from tests.helpers import PAD, batches, build
 def evaluate(data, options, update=0, training=True):
     """The criterion's loss and logged figures, and the model's own terms, on one batch."""
     task, model, criterion = build(data, f"--dropout 0 {options}")
+    if model.network.image:
+        model.network.image.dropout = 0
     if model.network.latent:  # a new posterior equals the prior
         torch.nn.init.normal_(model.network.latent.posterior.mean.weight, std=0.02)
     sample = batches(task, "valid")[0]

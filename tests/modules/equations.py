@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch.distributions import Normal
 
+from fairseq_mmvnmt.modules.encoder import LOOKUP_GAIN, SOFTMAX_GAIN
+
 
 def gru_cell(x, state, input_weight, input_bias, recurrent):
     return torch.gru_cell(
@@ -16,7 +18,7 @@ def dense(layer, x):
 
 
 def embed(embedding, tokens):
-    return embedding.weight[tokens] * embedding.weight.size(1) ** 0.5
+    return LOOKUP_GAIN * embedding.weight[tokens] * embedding.weight.size(1) ** 0.5
 
 
 def annotations(encoder, words):
@@ -78,6 +80,8 @@ def logits_and_attention(network, source, target, z):
         both = torch.cat([context, meaning])
         state = gru_cell(both, first, input_2, decoder.values.bias[:gates], decoder.second)
         readout = dense(decoder.from_state, state) + l_y @ word + l_c @ context + readout_bias
-        logits.append(decoder.embedding.weight @ torch.tanh(readout) + decoder.output_bias)
+        logits.append(
+            SOFTMAX_GAIN * (decoder.embedding.weight @ readout.tanh() + decoder.word_bias)
+        )
         word = embed(decoder.embedding, token)
     return torch.stack(logits), torch.stack(attention)

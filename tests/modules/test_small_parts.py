@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from fairseq_mmvnmt.modules import kernels
 from fairseq_mmvnmt.modules.dropout import Dropout
-from fairseq_mmvnmt.modules.image import noise_images
+from fairseq_mmvnmt.modules.image import ImageProjection, Images, noise_images
 from fairseq_mmvnmt.modules.latent import DiagonalGaussian
 
 
@@ -62,3 +62,11 @@ def test_noise_follows_the_seed_the_update_and_the_sentence_but_not_the_batch():
     assert (alone.mean().item(), alone.std().item()) == pytest.approx((0, 1), abs=0.06)
     for other in (noise([3]), noise([7], seed=2), noise([7], update=2)):
         assert not torch.equal(other[0], alone)
+
+
+def test_image_dropout_withholds_its_share_in_training_only():
+    torch.manual_seed(0)
+    layer = ImageProjection(3, 2, unit_length=True, dropout=0.25)
+    images = Images(torch.randn(4000, 3), torch.ones(4000, dtype=torch.bool))
+    assert 0.22 < (layer(images, torch.float32) == 0).all(1).float().mean() < 0.28
+    assert layer.eval()(images, torch.float32).all()

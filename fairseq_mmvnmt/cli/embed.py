@@ -1,0 +1,30 @@
+"""`mmvnmt embed`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.cli import models
+from fairseq_mmvnmt.files import new_file
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "embed",
+        help="export sentence vectors and z",
+        description="Write the arrays source, z_mean and z_log_variance, with a row a sentence.",
+    )
+    parser.set_defaults(run=run)
+    models.add_model(parser)
+    models.add_sentences(parser)
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.npz")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file")
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+
+    with new_file(args.output, args.overwrite) as partial, partial.open("wb") as file:
+        sentences = models.read_sentences(args)
+        images = models.read_images(args, len(sentences))
+        np.savez(file, **vars(models.load_translator(args).embed(sentences, images)))

@@ -1,0 +1,55 @@
+"""`mmvnmt score`."""
+
+import argparse
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.cli import models
+from fairseq_mmvnmt.cli.arguments import positive
+from fairseq_mmvnmt.cli.output import add_output, deliver
+
+logger = logging.getLogger(__name__)
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "score",
+        help="score given translations, or contrastive pairs of them",
+        description="Print each translation's log-probability in nats, a tab, and its number of "
+        "tokens. --contrast adds the same for the wrong translation, and reports accuracy.",
+    )
+    parser.set_defaults(run=lambda args: deliver(_scores(args), args))
+    models.add_model(parser)
+    models.add_sentences(parser)
+    parser.add_argument("--target", required=True, type=Path, metavar="FILE", help="translations")
+    parser.add_argument(
+        "--contrast", type=Path, metavar="FILE", help="a wrong one of each sentence"
+    )
+    parser.add_argument(
+        "--samples",
+        type=positive,
+        default=0,
+        metavar="N",
+        help="importance-sample z N times (default: take the prior's mean)",
+    )
+    add_output(parser)
+
+
+def _scores(args: argparse.Namespace) -> Iterator[str]:
+    sentences = models.read_sentences(args)
+    count = len(sentences)
+    files = [args.target, args.contrast] if args.contrast else [args.target]
+    targets = [line for path in files for line in models.read_aligned(path, count)]
+    images = models.read_images(args, count)
+    scores = models.load_translator(args).score(
+        sentences * len(files), targets, images * len(files), samples=args.samples
+    )
+    for i in range(count):
+        yield "\t".join(f"{score.log_prob:.4f}\t{score.tokens}" for score in scores[i::count])
+    if args.contrast and count:
+        # CoMMuTE's rule: the translation with the lower perplexity wins.
+        means = [score.log_prob / score.tokens for score in scores]
+        wins = sum(right > wrong for right, wrong in zip(means[:count], means[count:], strict=True))
+        logger.info(f"contrastive accuracy: {wins / count:.1%} ({wins:,} of {count:,})")

@@ -1,0 +1,59 @@
+"""Between ordinary sentences and a model's tokens, in the way that its data folder was made."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import torch
+from fairseq.data import Dictionary
+from torch import Tensor
+
+from fairseq_mmvnmt.data.folder import SUBWORDS, FolderRecord, read_subwords
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.subwords import subword_scheme
+
+MAX_TOKENS = 1024  # in a sentence
+
+
+class Codec:
+    """One language of a folder. `as_stored` text is like the folder's own, perhaps tokenised."""
+
+    def __init__(self, folder: Path, language: str, dictionary: Dictionary) -> None:
+        self._folder, self._language, self._dictionary = folder, language, dictionary
+        record = FolderRecord.read(folder)
+        self._moses = record is not None and record.tokenized
+        self._scheme = subword_scheme(dictionary.symbols)
+        self._subwords = read_subwords(folder) if (folder / SUBWORDS).exists() else None
+        self._piece_ids = list(
+            map(dictionary.index, self._subwords.pieces if self._subwords else [])
+        )
+
+    def encode(self, sentences: Sequence[str], as_stored: bool) -> list[Tensor]:
+        """Each sentence's tokens, with the end of sentence."""
+        if self._moses and not as_stored:
+            from fairseq_mmvnmt.text.moses import tokenize_like_multi30k
+
+            sentences = list(tokenize_like_multi30k(sentences, self._language))
+        if self._subwords is not None:
+            ids = [[self._piece_ids[i] for i in line] for line in self._subwords.encode(sentences)]
+        elif self._scheme is None:
+            ids = [[self._dictionary.index(word) for word in line.split()] for line in sentences]
+        else:
+            raise InputError(
+                f"{self._folder} is in subwords, so splitting new text needs their SentencePiece "
+                f"model. Copy it to {self._folder / SUBWORDS}."
+            )
+        for sentence, line in zip(sentences, ids, strict=True):
+            if len(line) >= MAX_TOKENS:
+                raise InputError(
+                    f"A sentence has {len(line) + 1:,} tokens, and the limit is {MAX_TOKENS:,}: "
+                    f"{sentence[:60]!r}..."
+                )
+        return [torch.tensor([*line, self._dictionary.eos()]) for line in ids]
+
+    def decode(self, sentences: Iterable[Tensor], as_stored: bool) -> list[str]:
+        lines = [self._dictionary.string(tokens, self._scheme) for tokens in sentences]
+        if not self._moses or as_stored:
+            return lines
+        from fairseq_mmvnmt.text.moses import detokenize
+
+        return list(detokenize(lines, self._language))

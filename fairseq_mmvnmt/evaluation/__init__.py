@@ -1,0 +1,1 @@
+"""Metrics, significance, and the probe of whether a model uses its image."""

@@ -1,0 +1,1 @@
+"""Feature files that other projects wrote, read a block at a time."""

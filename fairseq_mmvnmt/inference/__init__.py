@@ -1,0 +1,1 @@
+"""Load a checkpoint once; translate, score and embed with it."""

@@ -1,0 +1,60 @@
+"""Checkpoints and their data folder, as a fairseq task and models that are ready to run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fairseq.data import data_utils
+
+from fairseq_mmvnmt.data.codec import Codec
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.models.checkpoints import read_checkpoint
+from fairseq_mmvnmt.registration import register
+from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig
+from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTask
+
+
+def load_models(
+    checkpoints: Sequence[Path], data: Path, device: str, seed: int = 1, **options: Any
+) -> tuple[MultimodalTranslationTask, list[Any]]:
+    """`options` are the task's. The first checkpoint decides the direction."""
+    register()
+    saved = [read_checkpoint(path) for path in checkpoints]
+    cfg = saved[0][0]
+    languages = [cfg.task.source_lang, cfg.task.target_lang]
+    if None in languages:  # fairseq saves only the languages that the user typed
+        recorded = getattr(cfg.model, "languages", "")
+        languages = (
+            recorded.split("-", 1) if recorded else data_utils.infer_language_pair(str(data))
+        )
+    task = MultimodalTranslationTask.setup_task(
+        MultimodalTranslationConfig(
+            data=str(data),
+            source_lang=languages[0],
+            target_lang=languages[1],
+            train_subset="train",
+            dataset_impl=None,
+            required_seq_len_multiple=1,
+            seed=seed,
+            score_reference=False,
+            **options,
+        )
+    )
+    models = []
+    for path, (cfg, weights) in zip(checkpoints, saved, strict=True):
+        model = task.build_model(cfg.model, from_checkpoint=True)
+        try:
+            model.load_state_dict(weights, model_cfg=cfg.model)
+        except RuntimeError:
+            raise InputError(f"{path} does not fit the dictionaries in {data}.") from None
+        models.append(model.to(device).eval())
+    return task, models
+
+
+def codecs(task: MultimodalTranslationTask) -> tuple[Codec, Codec]:
+    """For the source and the target."""
+    folder = Path(task.cfg.data)
+    return (
+        Codec(folder, task.cfg.source_lang, task.source_dictionary),
+        Codec(folder, task.cfg.target_lang, task.target_dictionary),
+    )
