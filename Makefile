@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test setup
+.PHONY: demo test setup peers
 
 demo: setup
 	$(BIN)/mmvnmt demo
@@ -18,3 +18,7 @@ setup: .venv/installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[test]'
 	touch $@
+
+# For `python -m scripts.benchmarks` alone. Its own requirements no longer install.
+peers: setup
+	$(BIN)/pip install --no-deps nmtpytorch==4.0.0

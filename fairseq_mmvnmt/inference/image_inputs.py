@@ -1,5 +1,6 @@
 """What a caller gives as images, as features that the loaded models can take."""
 
+import logging
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +19,8 @@ from fairseq_mmvnmt.models.translation_model import TranslationModel
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.images.extractor import Extractor
+
+logger = logging.getLogger(__name__)
 
 Image = str | os.PathLike[str] | ArrayLike | None
 
@@ -56,6 +59,8 @@ class ImageReader:
             model.check_features(found.tables[0])
             if model.translates_with_images:
                 model.check_missing_images(found.rows[~blank])
+        if needed and (missing := (found.rows[~blank] == NO_IMAGE).sum()):
+            logger.info(f"{missing:,} of {len(images):,} sentences have no image")
         return found
 
     def _from_photos_and_vectors(self, images: Sequence[Image]) -> SentenceImages:

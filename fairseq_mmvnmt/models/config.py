@@ -74,6 +74,7 @@ _PAPER = {
     "image_embed_dim": 512,
     "posterior": "independent",
     "image_dropout": 0.0,
+    "image_norm": "none",
 }
 
 
