@@ -1,11 +1,20 @@
-"""Writing results so that a failure leaves nothing half-written."""
+"""Hashing a file, and writing one so that a failure leaves nothing half-written."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 @contextmanager

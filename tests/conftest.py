@@ -10,6 +10,12 @@ from tests.helpers import SMALL, TASK, TRAINING, command, fairseq, mmvnmt, write
 register()
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keeps tests out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("MMVNMT_TEST_DATA")):

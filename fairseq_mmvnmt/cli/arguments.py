@@ -13,16 +13,31 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def by_split(flag: str, values: Iterable[str]) -> dict[str, Path]:
+def by_name(flag: str, values: Iterable[str]) -> dict[str, Path]:
     paths = {}
     for value in values:
         split, _, path = value.partition("=")
         if not path:
-            raise InputError(f"{flag} takes SPLIT=PATH, such as train={value}.")
+            raise InputError(f"{flag} takes NAME=PATH, not {value!r}.")
         if split in paths:
             raise InputError(f"{flag} names {split} twice.")
         paths[split] = Path(path)
     return paths
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    def seed(text: str) -> int:
+        if not text.isdecimal() or int(text) >= 2**32:
+            raise argparse.ArgumentTypeError(f"must be a whole number below 2**32, not {text!r}")
+        return int(text)
+
+    parser.add_argument("--seed", type=seed, default=1, help="for every random draw (default: 1)")
+
+
+def add_output_file(parser: argparse.ArgumentParser, kind: str, required: bool = True) -> None:
+    default = None if required else "default: standard output"
+    parser.add_argument("-o", "--output", required=required, type=Path, metavar=kind, help=default)
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file")
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

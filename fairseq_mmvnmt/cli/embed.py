@@ -1,10 +1,10 @@
 """`mmvnmt embed`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli import models
+from fairseq_mmvnmt.cli.arguments import add_output_file
 from fairseq_mmvnmt.files import new_file
 
 
@@ -17,8 +17,7 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(run=run)
     models.add_model(parser)
     models.add_sentences(parser)
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.npz")
-    parser.add_argument("--overwrite", action="store_true", help="replace the output file")
+    add_output_file(parser, "FILE.npz")
 
 
 def run(args: argparse.Namespace) -> None:

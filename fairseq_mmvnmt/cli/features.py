@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fairseq_mmvnmt.cli.arguments import add_device, by_split, chosen_device, positive
+from fairseq_mmvnmt.cli.arguments import (
+    add_device,
+    add_output_file,
+    by_name,
+    chosen_device,
+    positive,
+)
 from fairseq_mmvnmt.cli.output import print_lines
 from fairseq_mmvnmt.files import new_file
 
@@ -62,8 +68,7 @@ def add_parser(commands: Any) -> None:
         "--extractor", default="", metavar="NAME", help="what made the features, such as resnet50"
     )
     for action in (extract, take):
-        action.add_argument("-o", "--output", required=True, type=Path, metavar="images.h5")
-        action.add_argument("--overwrite", action="store_true", help="replace the output file")
+        add_output_file(action, "images.h5")
 
     info = actions.add_parser("info", help="describe an images.h5, or a file to import")
     info.set_defaults(run=lambda args: print_lines(_describe(args.file)))
@@ -95,7 +100,7 @@ def run_import(args: argparse.Namespace) -> None:
         files=args.files,
         lists=args.images,
         splits=args.split,
-        row_numbers=by_split("--rows", args.rows),
+        row_numbers=by_name("--rows", args.rows),
         first_row=args.first_row,
         key=args.key,
         layout=args.layout,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairseq_mmvnmt.cli.arguments import add_device, chosen_device
+from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import STDIN, read_lines
 
@@ -21,14 +21,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="MASK",
         help="hide source words: first:K, random:P, words:FILE or none (default: as in training)",
     )
-    group.add_argument("--seed", type=_seed, default=1, help="for every random draw (default: 1)")
+    add_seed(parser)
     add_device(parser)
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"must be a whole number below 2**32, not {text!r}")
-    return int(text)
 
 
 def add_sentences(parser: argparse.ArgumentParser) -> None:

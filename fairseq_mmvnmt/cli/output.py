@@ -1,24 +1,27 @@
 """Where a command's results go."""
 
 import argparse
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
+from fairseq_mmvnmt.cli.arguments import add_output_file
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.text.lines import write_lines
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace the output file")
+    add_output_file(parser, "FILE", required=False)
 
 
 def print_lines(lines: Iterable[str]) -> None:
     """UTF-8 in any locale. Nothing is printed unless all the lines come without a fault."""
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    with tempfile.SpooledTemporaryFile(2**24) as held:
+        for line in lines:
+            held.write(f"{line}\n".encode())
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)
     sys.stdout.flush()
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from fairseq_mmvnmt.cli.arguments import by_split, positive
+from fairseq_mmvnmt.cli.arguments import by_name, positive
 from fairseq_mmvnmt.errors import InputError
 
 _STANDARD_SPLITS = ("train", "valid", "test")
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.data.prepare_images import ImageInputs
 
     standard = [f"{name}={path}" for name in _STANDARD_SPLITS if (path := getattr(args, name))]
-    prefixes = by_split("--split", standard + args.split)
+    prefixes = by_name("--split", standard + args.split)
     shared = [value for value in args.features if "=" not in value or Path(value).exists()]
     if len(shared) > 1:
         raise InputError("--features may be given once without SPLIT=, and once for each split.")
@@ -75,8 +75,8 @@ def run(args: argparse.Namespace) -> None:
         args.source_lang, args.target_lang, prefixes, args.tokenize, args.tokenized, args.vocab_size
     )
     images = ImageInputs(
-        lists=by_split("--images", args.images),
-        split_features=by_split("--features", (v for v in args.features if v not in shared)),
+        lists=by_name("--images", args.images),
+        split_features=by_name("--features", (v for v in args.features if v not in shared)),
         features=Path(shared[0]) if shared else None,
         names=args.feature_names,
         extractor=args.extractor,

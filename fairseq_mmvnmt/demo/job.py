@@ -10,7 +10,7 @@ from pathlib import Path
 from fairseq_mmvnmt.demo.corpus import Example, write_corpus
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
-from fairseq_mmvnmt.text.nbest import read_nbest
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +47,12 @@ def run_demo(folder: Path) -> str:
         "map": "mmvnmt rescore map --data data --forward forward/checkpoint_last.pt "
         "--backward backward/checkpoint_last.pt -o mapping.npz",
         "rescored": "mmvnmt rescore apply --nbest right.out --source corpus/test.en "
-        "--mapping mapping.npz",
+        "--mapping mapping.npz --no-cache",
     }
     for name, command in steps.items():
         _run(command, folder / f"{name}.out")
     best = {
-        name: [candidates[0] for candidates in read_nbest(folder / f"{name}.out")]
+        name: [found.entries[0].text for found in read_nbest(folder / f"{name}.out")]
         for name in ("right", "wrong", "none")
     }
     return _report(test, best | {"rescored": list(read_lines(folder / "rescored.out"))})

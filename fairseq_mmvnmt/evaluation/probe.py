@@ -14,7 +14,6 @@ from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, measure, text_
 from fairseq_mmvnmt.evaluation.significance import paired_p_value
 from fairseq_mmvnmt.images.tables import NO_IMAGE
 from fairseq_mmvnmt.inference.engine import Batch, Engine, Examples
-from fairseq_mmvnmt.inference.loading import codecs
 from fairseq_mmvnmt.modules.image import IMAGE_MODES
 
 logger = logging.getLogger(__name__)
@@ -57,7 +56,7 @@ class Probe:
 def probe(engine: Engine, split: str, beam: int, top: int) -> Probe:
     examples, numbers, sentences = _sentences_with_images(engine, split)
     assert examples.targets is not None and examples.images is not None
-    source_codec, target_codec = codecs(engine.task)
+    source_codec, target_codec = engine.codecs
     references = target_codec.decode(examples.targets, as_stored=True)
     record = FolderRecord.read(Path(engine.task.cfg.data))
     metrics = text_metrics(tokenized=record is None or record.tokenized)

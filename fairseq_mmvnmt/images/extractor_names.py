@@ -1,7 +1,8 @@
 """How an extractor is named in a store and a checkpoint: `TIMM_NAME` or `TIMM_NAME@HASH`."""
 
-import hashlib
 from pathlib import Path
+
+from fairseq_mmvnmt.files import sha256
 
 # timm's own default for `resnet50` has newer weights, which do not give Multi30k's features.
 _PRESETS = {"resnet50": "resnet50.tv_in1k", "vgg19": "vgg19.tv_in1k"}
@@ -13,10 +14,4 @@ def full_name(name: str) -> str:
 
 def weights_mark(weights: Path | None) -> str:
     """What follows the name of a network that has weights of the user's own."""
-    if weights is None:
-        return ""
-    digest = hashlib.sha256()
-    with weights.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return f"@{digest.hexdigest()[:16]}"
+    return "" if weights is None else f"@{sha256(weights)[:16]}"

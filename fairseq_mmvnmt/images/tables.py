@@ -143,11 +143,15 @@ def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
     return names
 
 
-def find_rows(names: Sequence[str], rows: dict[str, int], origin: object) -> Rows:
+def rows_of_names(names: Sequence[str], rows: dict[str, int]) -> Rows:
     """Each name's row, or NO_IMAGE."""
-    found = np.array(
-        [rows.get(name, rows.get(without_id(name), NO_IMAGE)) for name in names], np.int64
-    )
+    found = [rows.get(name, rows.get(without_id(name), NO_IMAGE)) for name in names]
+    return np.array(found, np.int64)
+
+
+def find_rows(names: Sequence[str], rows: dict[str, int], origin: object) -> Rows:
+    """`rows_of_names` for a whole list, of which some must have features."""
+    found = rows_of_names(names, rows)
     if any(names) and (found == NO_IMAGE).all():
         raise InputError(
             f"None of the images in {origin} has features. It names {next(filter(None, names))!r}, "

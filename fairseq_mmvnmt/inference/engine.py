@@ -19,7 +19,7 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.images.sentences import SentenceImages
-from fairseq_mmvnmt.inference.loading import load_models
+from fairseq_mmvnmt.inference.loading import codecs, load_models
 from fairseq_mmvnmt.models.translation_model import TranslationModel
 from fairseq_mmvnmt.modules.network import Beliefs
 from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTask
@@ -29,6 +29,7 @@ Batch = dict[str, Any]
 Location = str | os.PathLike[str]
 
 _BATCH_TOKENS = 4000
+_SCORING_TOKENS = 8000
 MAX_BEAM = 1000
 
 
@@ -43,10 +44,15 @@ class Engine:
     def __init__(self, task: MultimodalTranslationTask, models: list[TranslationModel]) -> None:
         self.task, self.models = task, models
         self.device = next(models[0].parameters()).device
+        self.codecs = codecs(task)  # for the source and the target
 
     @staticmethod
     def load(
-        checkpoints: Sequence[Location], data: Location, device: str, seed: int, **options: Any
+        checkpoints: Sequence[Location],
+        data: Location,
+        device: str | None,
+        seed: int,
+        **options: Any,
     ) -> "Engine":
         paths = list(map(Path, checkpoints))
         task, models = load_models(paths, Path(data), device, seed, **options)
@@ -64,7 +70,7 @@ class Engine:
         return self.each(
             examples,
             lambda batch: self.task.inference_step(generator, self.models, batch),
-            cost=max(1, beam // 12),
+            _BATCH_TOKENS // max(1, beam // 12),
         )
 
     def log_probs(self, examples: Examples) -> list[float]:
@@ -75,7 +81,7 @@ class Engine:
             for (scored,) in self.task.inference_step(scorer, self.models, batch):
                 yield float(scored["positional_scores"].sum())
 
-        return self.each(examples, score)
+        return self.each(examples, score, _SCORING_TOKENS)
 
     def marginal_log_probs(self, examples: Examples, samples: int) -> list[float]:
         """log p(y | x), estimated as log mean p(y | x, z) p(z) / q(z) over draws from q."""
@@ -130,9 +136,12 @@ class Engine:
 
     @torch.no_grad()
     def each(
-        self, examples: Examples, work: Callable[[Batch], Iterable[Result]], cost: int = 1
+        self,
+        examples: Examples,
+        work: Callable[[Batch], Iterable[Result]],
+        max_tokens: int = _BATCH_TOKENS,
     ) -> list[Result]:
-        """`work` gives a result for each sentence of a batch; a higher `cost` shrinks batches."""
+        """`work` gives a result for each sentence of a batch."""
         if not examples.sources:
             return []
         task, targets = self.task, examples.targets
@@ -145,12 +154,16 @@ class Engine:
             task.target_dictionary,
             shuffle=False,
         )
-        modes = {model.image_mode for model in self.models if model.network.image is not None}
+        modes = {getattr(model, "image_mode", "none") for model in self.models} - {"none"}
         dataset = MultimodalDataset(
-            pairs, examples.images, modes, task.cfg.seed, keep_sources_together=True
+            pairs,
+            examples.images if modes else None,
+            modes,
+            task.cfg.seed,
+            keep_sources_together=True,
         )
         order = dataset.ordered_indices()
-        tokens = max(_BATCH_TOKENS // cost, int(pairs.num_tokens_vec(order).max()))
+        tokens = max(max_tokens, int(pairs.num_tokens_vec(order).max()))
         results: dict[int, Result] = {}
         for indices in dataset.batch_by_size(order, max_tokens=tokens):
             batch = dataset.collater([dataset[i] for i in indices])

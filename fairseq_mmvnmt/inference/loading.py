@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from fairseq.data import data_utils
 
 from fairseq_mmvnmt.data.codec import Codec
@@ -15,7 +16,11 @@ from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTas
 
 
 def load_models(
-    checkpoints: Sequence[Path], data: Path, device: str, seed: int = 1, **options: Any
+    checkpoints: Sequence[Path],
+    data: Path,
+    device: str | None = None,
+    seed: int = 1,
+    **options: Any,
 ) -> tuple[MultimodalTranslationTask, list[Any]]:
     """`options` are the task's. The first checkpoint decides the direction."""
     register()
@@ -40,7 +45,7 @@ def load_models(
             **options,
         )
     )
-    models = []
+    models, device = [], device or ("cuda" if torch.cuda.is_available() else "cpu")
     for path, (cfg, weights) in zip(checkpoints, saved, strict=True):
         model = task.build_model(cfg.model, from_checkpoint=True)
         try:

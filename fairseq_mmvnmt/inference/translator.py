@@ -15,7 +15,6 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.generation.ensemble import refuse_nan
 from fairseq_mmvnmt.inference.engine import MAX_BEAM, Batch, Engine, Examples, Location
 from fairseq_mmvnmt.inference.image_inputs import Image, ImageReader
-from fairseq_mmvnmt.inference.loading import codecs
 from fairseq_mmvnmt.modules.image import IMAGE_MODES
 
 
@@ -44,7 +43,7 @@ class Translator:
     def __init__(self, engine: Engine, images: ImageReader, tokenized: bool) -> None:
         self.engine = engine
         self._images, self._tokenized = images, tokenized
-        self._source, self._target = codecs(engine.task)
+        self._source, self._target = engine.codecs
 
     @staticmethod
     def load(
@@ -70,7 +69,7 @@ class Translator:
         engine = Engine.load(
             [path] if isinstance(path, str | os.PathLike) else path,
             data,
-            device or ("cuda" if torch.cuda.is_available() else "cpu"),
+            device,
             seed,
             image_mode=image_mode,
             source_mask=source_mask,

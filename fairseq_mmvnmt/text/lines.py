@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from fairseq_mmvnmt.errors import InputError
 
@@ -44,6 +44,10 @@ def read_lines(path: Path) -> Iterator[str]:
             raise InputError(f"{path}:{number + 1}: cannot be decompressed: {error}.") from None
 
 
+def open_for_writing(path: Path) -> TextIO:
+    return OPENERS.get(path.suffix, open)(path, "wt", encoding="utf-8", newline="\n")
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with OPENERS.get(path.suffix, open)(path, "wt", encoding="utf-8", newline="\n") as file:
+    with open_for_writing(path) as file:
         file.writelines(f"{line}\n" for line in lines)

@@ -1,13 +1,20 @@
+import math
+import re
 import shutil
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import sacrebleu
 import torch
 from torch.testing import assert_close
 
-from fairseq_mmvnmt.rescoring.mapping import least_squares
+from fairseq_mmvnmt.rescoring.fitting import least_squares
 from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
+from fairseq_mmvnmt.text.nbest.entries import parse_features
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from tests.helpers import ROOT, command, hypotheses, mmvnmt
 
 FORWARD, BACKWARD = "--arch mmvnmt", "--arch cgru -s de -t en"
@@ -21,20 +28,21 @@ TRANSFORMER = (
 def test_least_squares_equals_numpys():
     torch.manual_seed(0)
     x, y = torch.randn(90, 5) + 1, torch.randn(90, 3)
-    weight, bias = least_squares(zip(x.split(32), y.split(32), strict=True))
+    weight, bias = least_squares(x, y)
     expected = np.linalg.lstsq(np.c_[x, np.ones(90)], y.numpy(), rcond=None)[0]
     np.testing.assert_allclose(np.c_[weight, bias], expected.T, atol=1e-4)
 
 
 @pytest.mark.parametrize("options", [FORWARD, f"{STOCK} lstm", TRANSFORMER])
-def test_a_sentences_vector_does_not_depend_on_its_batch(data, trained, options):
-    encoder = SentenceEncoder(trained(options, 5), data)
+@pytest.mark.parametrize("pooling", ["mean", "last"])
+def test_a_sentences_vector_does_not_depend_on_its_batch(data, trained, options, pooling):
+    encoder = SentenceEncoder(trained(options, 5), data, pooling)
     tokens = encoder.tokens(["a dog", "", "a red cat sits on grass", "Ω"])
     alone = torch.cat([encoder.vectors([sentence]) for sentence in tokens])
     assert_close(encoder.vectors(tokens), alone, atol=1e-5, rtol=1e-4)
     assert len(alone.unique(dim=0)) == 4
     first = next(read_lines(data / "train.en"))
-    assert torch.equal(encoder.tokens([first])[0], encoder.training_sentences()[0])
+    assert torch.equal(encoder.tokens([first])[0], encoder.stored_sentences("train")[0])
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +74,7 @@ APPLY = "rescore apply --nbest moses.gz --source data/test.en --mapping map.npz"
 
 
 def test_the_script_finds_references_in_a_moses_and_a_fairseq_list(moved, translate, tmp_path):
-    output = translate("backward.pt", "-s de -t en --nbest 2")  # English, so never the answer
+    output = translate("forward.pt", "--nbest 2 --max-len-b 1")  # too short to be the answer
     write_lines(tmp_path / "fairseq.out", [output])
     script = f"python {ROOT}/scripts/rescore.py {APPLY.removeprefix('rescore')}"
     done = command(f"{script} --nbest {tmp_path}/fairseq.out", cwd=".")
@@ -86,11 +94,11 @@ def test_one_list_and_no_mapping_prints_the_systems_own_best(trained, translate,
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f"{APPLY} --source data/valid.en", "has 27 lines but moses.gz has 21 sentences"),
+        (f"{APPLY} --source data/valid.en", "has 27 sentences but moses.gz has 21"),
         (f"{APPLY} --mapping forward.pt", "is not a mapping"),
         (f"{APPLY} -o data/test.en", "exists"),
         (f"{APPLY} --nbest nothing -o new", "nothing: No such file"),
-        ("rescore apply --nbest moses.gz --nbest moses.gz", "needs --mapping"),
+        ("rescore apply --nbest moses.gz --nbest moses.gz", "need --weights or --mapping"),
         (
             "rescore map --data data --forward forward.pt --backward forward.pt -o new",
             "must read de",
@@ -109,3 +117,75 @@ def test_a_checkpoint_that_changed_since_fitting_is_refused(moved, trained, caps
     shutil.copy(trained(BACKWARD, 5), "backward.pt")
     assert mmvnmt(APPLY) == 1
     assert "backward.pt has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["mlp", "contrastive"])
+def test_a_learnt_mapping_retrieves_translations(moved, kind, caplog, capsys):
+    lists = "--nbest moses.gz --source data/test.en --reference data/test.de"
+    line = f"rescore map --data data --forward forward.pt --backward backward.pt --kind {kind}"
+    assert mmvnmt(f"{line} --epochs 60 {lists if kind == 'contrastive' else ''} -o new.npz") == 0
+    assert float(re.findall(r"27 validation pairs: ([\d.]+)%", caplog.text)[0]) > 50
+    assert mmvnmt(f"{APPLY} --mapping new.npz") == 0
+    assert sum(map(str.__eq__, capsys.readouterr().out.splitlines(), moved)) >= 17
+
+
+def test_both_oracles_find_the_reference(moved, capsys):
+    for more in ("", "--backward backward.pt --data data"):
+        assert mmvnmt(f"rescore oracle --nbest moses.gz --reference data/test.de {more}") == 0
+        assert capsys.readouterr().out.splitlines() == moved
+
+
+def test_the_papers_table_agrees_with_the_single_commands(moved, tmp_path, capsys):
+    write_lines(tmp_path / "moved/nmt", [f"{text} ball" for text in moved])
+    common = "--source data/test.en --mapping map.npz"
+    assert mmvnmt(f"rescore table --smt moses.gz --nmt nmt --reference data/test.de {common}") == 0
+    printed = capsys.readouterr().out
+    rows = {
+        row[0]: row[1:] for line in printed.splitlines()[:6] if (row := line[2:-2].split(" | "))
+    }
+    for column, lists in ((5, "--nbest nmt --top 1"), (1, "--top 30")):
+        for row, line in (
+            ("BLEU oracle", "oracle --reference data/test.de"),
+            ("linear map", f"apply {common}"),
+        ):
+            assert mmvnmt(f"rescore {line} --nbest moses.gz {lists}") == 0
+            chosen = capsys.readouterr().out.splitlines()
+            assert rows[row][column] == f"{sacrebleu.corpus_bleu(chosen, [moved]).score:.2f}"
+    assert sum(map(int, re.findall(r"^ +(?:0|-?\d+ to -?\d+) +(\d+)", printed, re.M))) == 3 * 21
+
+
+@pytest.mark.parametrize("forward", ["--arch mmvnmt", f"{STOCK} lstm"])
+def test_model_features_are_fairseqs_scores_and_are_cached(
+    moved, trained, translate, forward, capsys
+):
+    shutil.copy(trained(forward), "scorer.pt")
+    lists = "--nbest moses.gz --source data/test.en"
+    tune = (
+        f"rescore tune {lists} --reference data/test.de --data data --forward scorer.pt "
+        "--backward backward.pt --mapping map.npz"
+    )
+    if "mmvnmt" in forward:
+        assert mmvnmt(f"{tune} -o w.json") == 1
+        assert "needs each sentence's image" in capsys.readouterr().err
+    images = "--images data/test.images"
+    assert mmvnmt(f"{tune} {images} -o w.json") == 0
+    with mock.patch("torch.load", side_effect=AssertionError):
+        assert mmvnmt(f"{tune} {images} -o again.json") == 0
+    assert Path("w.json").read_text() == Path("again.json").read_text()
+
+    assert mmvnmt(f"rescore apply {lists} {images} --weights w.json --reranked all --no-cache") == 0
+    features = [
+        next(parse_features(entry.features) for entry in found.entries if entry.text == reference)
+        for found, reference in zip(read_nbest(Path("all")), moved, strict=True)
+    ]
+    options = "--score-reference --generator fairseq"
+    for name, scored in (
+        ("forward", translate("scorer.pt", options)),
+        ("backward", translate("backward.pt", f"{options} -s de -t en")),
+    ):
+        bits = {
+            int(i): sum(map(float, p.split()))
+            for i, p in re.findall(r"^P-(\d+)\t(.*)", scored, re.M)
+        }
+        expected = [bits[i] * math.log(2) for i in range(21)]
+        assert [row[name] for row in features] == pytest.approx(expected, abs=2e-3)

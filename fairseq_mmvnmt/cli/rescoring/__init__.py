@@ -1,0 +1,1 @@
+"""The actions of `mmvnmt rescore`, one a file."""

@@ -1,0 +1,43 @@
+"""`mmvnmt rescore table`."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.cli.rescoring import arguments
+from fairseq_mmvnmt.text.nbest.merging import Inputs, merged
+
+
+def add_parser(actions: Any) -> None:
+    parser = actions.add_parser("table", help="print Sahashi et al.'s table and histograms")
+    parser.set_defaults(run=lambda args: deliver(_table(args), args))
+    for system in ("smt", "nmt"):
+        parser.add_argument(f"--{system}", required=True, nargs="+", type=Path, metavar="LIST")
+    parser.add_argument("--source", required=True, type=Path, metavar="SRC")
+    parser.add_argument(
+        "--unescape", action="store_true", help="turn &apos; and the like into text"
+    )
+    arguments.add_bleu(parser)
+    parser.add_argument(
+        "--mapping",
+        required=True,
+        action="extend",
+        nargs="+",
+        type=Path,
+        metavar="MAP.npz",
+        help="each adds a row",
+    )
+    add_output(parser)
+
+
+def _table(args: argparse.Namespace) -> Iterator[str]:
+    from fairseq_mmvnmt.rescoring.mapping import Mapping
+    from fairseq_mmvnmt.rescoring.paper_table import SMT_SIZES, paper_table
+
+    lists = Inputs(
+        [args.smt, args.nmt], [max(SMT_SIZES), 1], args.unescape, args.source, args.reference
+    )
+    mappings = [Mapping.load(path) for path in args.mapping]
+    yield from paper_table(merged(lists), mappings, arguments.candidate_bleu(args))

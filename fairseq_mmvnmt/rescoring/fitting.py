@@ -1,0 +1,198 @@
+"""Learning a `Mapping` from sentence pairs: least squares, the paper's MLP, or contrastively."""
+
+import logging
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
+from fairseq_mmvnmt.rescoring.cosines import through
+from fairseq_mmvnmt.rescoring.mapping import Layers, Mapping
+from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
+from fairseq_mmvnmt.text.nbest.merging import Inputs, in_chunks, merged
+
+logger = logging.getLogger(__name__)
+
+MAX_PAIRS = 200_000  # more are thinned evenly
+HARD_NEGATIVES = 8  # for each sentence
+_RIDGE = 1e-6  # of the inputs' mean energy; it only settles directions that no pair spans
+_BATCH = 256
+_TEMPERATURE = 0.05
+
+
+class Pairs(NamedTuple):
+    sources: Tensor  # (pairs, source width)
+    targets: Tensor  # (pairs, target width)
+
+
+class Hard(NamedTuple):
+    """Pairs that come with wrong candidates from n-best lists."""
+
+    pairs: Pairs
+    negatives: Tensor  # (pairs, HARD_NEGATIVES, target width)
+
+
+def fit_mapping(
+    kind: str,
+    pooling: str,
+    forward: Reference,
+    backward: Reference,
+    lists: Inputs | None,
+    epochs: int,
+    seed: int,
+) -> Mapping:
+    source, target = (SentenceEncoder(r.path, r.data, pooling) for r in (forward, backward))
+    if target.language != source.other_language:
+        raise InputError(
+            f"{forward.path} translates into {source.other_language}, so the backward model must "
+            f"read {source.other_language}; but {backward.path} reads {target.language}."
+        )
+    train, valid = (_pairs(source, target, split) for split in ("train", "valid"))
+    logger.info(f"fitting the {kind} map on {len(train.sources):,} pairs")
+    torch.manual_seed(seed)
+    layers: tuple[Layers, Layers]
+    if kind == "linear":
+        weight, bias = least_squares(*train)
+        layers = [(weight.numpy(), bias.numpy())], []
+    elif kind == "mlp":
+        layers = _fit_mlp(train, valid, epochs), []
+    else:
+        assert lists is not None
+        layers = _fit_contrastive(train, valid, _hard_negatives(lists, source, target), epochs)
+    accuracy = retrieval_accuracy(through(layers[0], valid[0]), through(layers[1], valid[1]))
+    logger.info(f"retrieval accuracy among {len(valid.sources):,} validation pairs: {accuracy:.1%}")
+    return Mapping(kind, pooling, forward, backward, *layers)
+
+
+def retrieval_accuracy(sources: Tensor, targets: Tensor) -> float:
+    """How often a source's own translation is the nearest of all, or equal to the nearest."""
+    targets = F.normalize(targets)
+    nearest = torch.cat([(rows @ targets.t()).argmax(1) for rows in sources.split(_BATCH)])
+    return float(((targets[nearest] - targets).norm(dim=1) < 1e-4).float().mean())
+
+
+def least_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The W and b that minimise Σ |W x + b - y|²."""
+    gram = cross = torch.zeros((), dtype=torch.float64)
+    for rows, outputs in zip(x.split(8192), y.split(8192), strict=True):
+        inputs = F.pad(rows, (0, 1), value=1).double()
+        gram, cross = gram + inputs.t() @ inputs, cross + inputs.t() @ outputs.double()
+    ridge = _RIDGE * gram.diagonal()[:-1].mean() * torch.eye(len(gram))
+    solution = torch.linalg.solve(gram + ridge, cross).float()
+    return solution[:-1].t().contiguous(), solution[-1]
+
+
+def _pairs(source: SentenceEncoder, target: SentenceEncoder, split: str) -> Pairs:
+    sides = source.stored_sentences(split), target.stored_sentences(split)
+    if len(sides[0]) != len(sides[1]):
+        raise InputError(
+            f"{source.data} has {len(sides[0]):,} {split} pairs "
+            f"but {target.data} has {len(sides[1]):,}."
+        )
+    usable = (source.fits(sides[0].sizes) & target.fits(sides[1].sizes)).nonzero()[0]
+    chosen = usable[:: math.ceil(len(usable) / MAX_PAIRS)].tolist()
+    return Pairs(
+        source.vectors([sides[0][i] for i in chosen]), target.vectors([sides[1][i] for i in chosen])
+    )
+
+
+def _train(
+    network: nn.Module,
+    loss: Callable[[Tensor], Tensor],
+    validation_loss: Callable[[], Tensor],
+    examples: int,
+    epochs: int,
+) -> None:
+    """Adam over batches of example numbers, keeping the epoch that is best on validation."""
+    optimizer = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
+    best = math.inf, 0, network.state_dict()
+    for epoch in range(1, epochs + 1):
+        network.train()
+        for batch in torch.randperm(examples).split(_BATCH):
+            optimizer.zero_grad()
+            loss(batch).backward()
+            optimizer.step()
+        network.eval()
+        with torch.no_grad():
+            if (reached := float(validation_loss())) < best[0]:
+                best = reached, epoch, deepcopy(network.state_dict())
+    network.load_state_dict(best[2])
+    logger.info(f"epoch {best[1]} of {epochs} is the best, with validation loss {best[0]:.5f}")
+
+
+def _layers(network: nn.Module) -> Layers:
+    linear = [module for module in network.modules() if isinstance(module, nn.Linear)]
+    return [(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in linear]
+
+
+def _fit_mlp(train: Pairs, valid: Pairs, epochs: int) -> Layers:
+    network = nn.Sequential(nn.Dropout(0.1))
+    for width in (train.sources.size(1), 512, 512):
+        network.extend([nn.Linear(width, 512), nn.ReLU()])
+    network.append(nn.Linear(512, train.targets.size(1)))
+    _train(
+        network,
+        lambda batch: F.mse_loss(network(train.sources[batch]), train.targets[batch]),
+        lambda: F.mse_loss(network(valid.sources), valid.targets),
+        len(train.sources),
+        epochs,
+    )
+    return _layers(network)
+
+
+def _hard_negatives(lists: Inputs, source: SentenceEncoder, target: SentenceEncoder) -> Hard:
+    """For each sentence, candidates spread through its lists that are not the reference."""
+    bleu = CandidateBleu("none")
+    parts = []
+    for chunk in in_chunks(merged(lists)):
+        rows = []
+        for sentence in chunk:
+            scores = bleu.sentence_scores(bleu.statistics(sentence.texts, sentence.references))
+            if len(wrong := (scores < 99.99).nonzero()[0]):
+                spread = (wrong[i * len(wrong) // HARD_NEGATIVES] for i in range(HARD_NEGATIVES))
+                rows.append(
+                    (sentence, [sentence.references[0], *(sentence.texts[i] for i in spread)])
+                )
+        if rows:
+            vectors = target.of_text([text for _, texts in rows for text in texts])
+            vectors = vectors.unflatten(0, (len(rows), -1))
+            parts.append((source.of_text([sentence.source for sentence, _ in rows]), vectors))
+    if not parts:
+        raise InputError("Every candidate in the lists equals its reference; none is a negative.")
+    sources, vectors = map(torch.cat, zip(*parts, strict=True))
+    return Hard(Pairs(sources, vectors[:, 0]), vectors[:, 1:])
+
+
+def _fit_contrastive(train: Pairs, valid: Pairs, hard: Hard, epochs: int) -> tuple[Layers, Layers]:
+    """A linear layer for each side. A source must pick its translation out of the batch's."""
+    width = train.targets.size(1)
+    to_source, to_target = nn.Linear(train.sources.size(1), width), nn.Linear(width, width)
+    centre = train.targets.mean(0)
+    to_source.weight.data, to_source.bias.data = least_squares(
+        train.sources, train.targets - centre
+    )
+    to_target.weight.data, to_target.bias.data = torch.eye(width), -centre
+
+    def contrast(pairs: Pairs, rows: Tensor, negatives: Tensor | None = None) -> Tensor:
+        aims = F.normalize(to_source(pairs.sources[rows]))
+        cosines = aims @ F.normalize(to_target(pairs.targets[rows])).t()
+        if negatives is not None:
+            own = F.normalize(to_target(negatives[rows]), dim=2) @ aims.unsqueeze(2)
+            cosines = torch.cat([cosines, own[:, :, 0]], 1)
+        return F.cross_entropy(cosines / _TEMPERATURE, torch.arange(len(rows)))
+
+    def loss(batch: Tensor) -> Tensor:
+        listed = torch.randperm(len(hard.negatives))[: _BATCH // 4]
+        return contrast(train, batch) + contrast(hard.pairs, listed, hard.negatives)
+
+    held_out = torch.arange(min(len(valid.sources), 4096))
+    network = nn.ModuleList([to_source, to_target])
+    _train(network, loss, lambda: contrast(valid, held_out), len(train.sources), epochs)
+    return _layers(to_source), _layers(to_target)

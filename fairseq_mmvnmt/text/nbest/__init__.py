@@ -1,0 +1,1 @@
+"""Readers of n-best lists, and their merger by sentence."""

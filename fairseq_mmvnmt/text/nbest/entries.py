@@ -1,0 +1,52 @@
+"""What every reader gives: for each sentence, one system's candidates, best first."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fairseq_mmvnmt.text.subwords import SPACE, join_pieces
+
+MAX_CANDIDATES = 100_000  # for one sentence, in one list
+
+NumberedLines = Iterator[tuple[int, str]]
+
+_BPE_JOINT = re.compile(r"(?<=\S)@@(?: |$)")
+
+
+class Entry(NamedTuple):
+    text: str
+    score: float  # the system's own; higher is better
+    features: str = ""  # in Moses's syntax. Few commands need them, so they are parsed on demand.
+
+
+class SentenceList(NamedTuple):
+    entries: list[Entry]
+    source: str | None = None  # if the list repeats it
+
+
+def parse_features(features: str) -> dict[str, float]:
+    """`LM0= -4 tm: 1 2` gives LM0, tm and tm.2. Raises ValueError for a word that is neither."""
+    values: dict[str, float] = {}
+    name, count = "feature", 0
+    for word in features.split():
+        if word[-1] in "=:":
+            name, count = word[:-1], 0
+        elif "=" in word:  # cdec and Moses's sparse features
+            key, _, value = word.rpartition("=")
+            values[key] = float(value)
+        else:
+            count += 1
+            while (key := name if count == 1 else f"{name}.{count}") in values:
+                count += 1
+            values[key] = float(word)
+    return values
+
+
+def is_in_pieces(text: str) -> bool:
+    return text.startswith(SPACE) or f" {SPACE}" in text
+
+
+def without_subwords(text: str, in_pieces: bool) -> str:
+    if in_pieces:
+        return join_pieces(text.split(" "))
+    return _BPE_JOINT.sub("", text) if "@@" in text else text
