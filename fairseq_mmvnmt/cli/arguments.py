@@ -45,6 +45,6 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_device(args: argparse.Namespace) -> str:
-    import torch
+    from fairseq_mmvnmt.modules.kernels import default_device
 
-    return "cuda" if torch.cuda.is_available() and not args.cpu else "cpu"
+    return "cpu" if args.cpu else default_device()

@@ -78,7 +78,7 @@ def add_parser(commands: Any) -> None:
 def run_extract(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.images.photos import find_photos
 
-    journal = args.output.with_name(f"{args.output.name}.partial")
+    journal = Path(f"{args.output}.partial")
     with new_file(args.output, args.overwrite) as store:
         photos = find_photos(args.photos, args.root)
 

@@ -30,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 1
+    except KeyboardInterrupt:
+        return 130
     except InputError as error:
         report(str(error))
         return 1

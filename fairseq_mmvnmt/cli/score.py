@@ -41,15 +41,14 @@ def _scores(args: argparse.Namespace) -> Iterator[str]:
     sentences = models.read_sentences(args)
     count = len(sentences)
     files = [args.target, args.contrast] if args.contrast else [args.target]
-    targets = [line for path in files for line in models.read_aligned(path, count)]
+    sides = [models.read_aligned(path, count) for path in files]
     images = models.read_images(args, count)
-    scores = models.load_translator(args).score(
-        sentences * len(files), targets, images * len(files), samples=args.samples
-    )
-    for i in range(count):
-        yield "\t".join(f"{score.log_prob:.4f}\t{score.tokens}" for score in scores[i::count])
+    translator = models.load_translator(args)
+    scores = [translator.score(sentences, side, images, samples=args.samples) for side in sides]
+    for row in zip(*scores, strict=True):
+        yield "\t".join(f"{score.log_prob:.4f}\t{score.tokens}" for score in row)
     if args.contrast and count:
         # CoMMuTE's rule: the translation with the lower perplexity wins.
-        means = [score.log_prob / score.tokens for score in scores]
-        wins = sum(right > wrong for right, wrong in zip(means[:count], means[count:], strict=True))
+        pairs = zip(*scores, strict=True)
+        wins = sum(a.log_prob / a.tokens > b.log_prob / b.tokens for a, b in pairs)
         logger.info(f"contrastive accuracy: {wins / count:.1%} ({wins:,} of {count:,})")

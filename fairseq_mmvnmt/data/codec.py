@@ -1,5 +1,6 @@
 """Between ordinary sentences and a model's tokens, in the way that its data folder was made."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from torch import Tensor
 
 from fairseq_mmvnmt.data.folder import SUBWORDS, FolderRecord, read_subwords
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.subwords import subword_scheme
+from fairseq_mmvnmt.text.subwords import SPACE, subword_scheme
+
+logger = logging.getLogger(__name__)
 
 MAX_TOKENS = 1024  # in a sentence
 
@@ -35,12 +38,20 @@ class Codec:
             sentences = list(tokenize_like_multi30k(sentences, self._language))
         if self._subwords is not None:
             ids = [[self._piece_ids[i] for i in line] for line in self._subwords.encode(sentences)]
-        elif self._scheme is None:
+        elif self._scheme is None or (as_stored and any(map(self._is_split, sentences))):
             ids = [[self._dictionary.index(word) for word in line.split()] for line in sentences]
+            if not as_stored and (
+                unknown := sum(line.count(self._dictionary.unk()) for line in ids)
+            ):
+                logger.warning(
+                    f"{unknown:,} words are unknown. {self._folder} does not record how its text "
+                    "was prepared, so tokenise the input in the same way."
+                )
         else:
             raise InputError(
                 f"{self._folder} is in subwords, so splitting new text needs their SentencePiece "
-                f"model. Copy it to {self._folder / SUBWORDS}."
+                f"model, as {self._folder / SUBWORDS}. Text that is already split "
+                "needs --tokenized."
             )
         for sentence, line in zip(sentences, ids, strict=True):
             if len(line) >= MAX_TOKENS:
@@ -50,8 +61,19 @@ class Codec:
                 )
         return [torch.tensor([*line, self._dictionary.eos()]) for line in ids]
 
-    def decode(self, sentences: Iterable[Tensor], as_stored: bool) -> list[str]:
-        lines = [self._dictionary.string(tokens, self._scheme) for tokens in sentences]
+    def _is_split(self, sentence: str) -> bool:
+        return subword_scheme(sentence.split()) == self._scheme
+
+    def decode(
+        self, sentences: Iterable[Tensor], as_stored: bool, references: bool = False
+    ) -> list[str]:
+        """An unknown word in `references` is spelt so that no translation matches it."""
+        space = SPACE if self._scheme == "sentencepiece" else ""
+        unknown = space + self._dictionary.unk_string(references)
+        lines = [
+            self._dictionary.string(tokens, self._scheme, unk_string=unknown)
+            for tokens in sentences
+        ]
         if not self._moses or as_stored:
             return lines
         from fairseq_mmvnmt.text.moses import detokenize

@@ -15,8 +15,10 @@ from fairseq_mmvnmt.images.tables import (
     NamedRows,
     NpyTable,
     find_rows,
+    first_rows,
     name_sentence_rows,
     read_image_list,
+    without_id,
 )
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 
@@ -128,12 +130,6 @@ def _sentence_features(
     """A file with one row for each sentence, and the name of each sentence's image."""
     table = NpyTable(path)
     contents = name_sentence_rows(table, split, count)
-    names = [content and name for content, name in zip(contents, listed or contents, strict=True)]
-    rows: dict[str, int] = {}
-    for row, name in enumerate(names):
-        if name and contents[rows.setdefault(name, row)] != contents[row]:
-            raise InputError(
-                f"Sentences {rows[name] + 1:,} and {row + 1:,} of {split} share the image "
-                f"{name!r}, but their rows in {path} differ."
-            )
-    return NamedRows(table, rows), names
+    pairs = zip(contents, listed or contents, strict=True)
+    names = [content and without_id(name) for content, name in pairs]
+    return NamedRows(table, first_rows(table, names)), names

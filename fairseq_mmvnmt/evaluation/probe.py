@@ -12,6 +12,7 @@ from fairseq_mmvnmt.data.folder import FolderRecord
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, measure, text_metrics
 from fairseq_mmvnmt.evaluation.significance import paired_p_value
+from fairseq_mmvnmt.images.sentences import OR_DO_WITHOUT, NoImagesError
 from fairseq_mmvnmt.images.tables import NO_IMAGE
 from fairseq_mmvnmt.inference.engine import Batch, Engine, Examples
 from fairseq_mmvnmt.modules.image import IMAGE_MODES
@@ -19,6 +20,7 @@ from fairseq_mmvnmt.modules.image import IMAGE_MODES
 logger = logging.getLogger(__name__)
 
 SIGNIFICANT = 0.01
+MIN_IMAGES = 12  # with n images, no p-value can be below 2 / 2**n
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def probe(engine: Engine, split: str, beam: int, top: int) -> Probe:
     examples, numbers, sentences = _sentences_with_images(engine, split)
     assert examples.targets is not None and examples.images is not None
     source_codec, target_codec = engine.codecs
-    references = target_codec.decode(examples.targets, as_stored=True)
+    references = target_codec.decode(examples.targets, as_stored=True, references=True)
     record = FolderRecord.read(Path(engine.task.cfg.data))
     metrics = text_metrics(tokenized=record is None or record.tokenized)
 
@@ -133,10 +135,13 @@ def _sentences_with_images(engine: Engine, split: str) -> tuple[Examples, list[i
     if pairs.tgt is None:
         raise InputError(f"The probe needs references, and {split} has none.")
     seeing = [model for model in engine.models if model.network.image is not None]
-    images = task.load_images(Path(task.cfg.data), split, pairs, seeing)
+    try:
+        images = task.load_images(Path(task.cfg.data), split, pairs, seeing)
+    except NoImagesError as error:
+        raise InputError(error.args[0].removesuffix(OR_DO_WITHOUT)) from None
     numbers = (images.rows != NO_IMAGE).nonzero()[0].tolist()
-    if len(set(images.rows[numbers])) < 2:
-        raise InputError(f"The probe needs two images or more, and {split} has fewer.")
+    if len(set(images.rows[numbers])) < MIN_IMAGES:
+        raise InputError(f"{split} has too few images to tell; the probe needs {MIN_IMAGES}.")
     examples = Examples(
         [pairs.src[i] for i in numbers],
         replace(images, rows=images.rows[numbers]),

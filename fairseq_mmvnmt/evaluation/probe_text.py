@@ -11,7 +11,7 @@ _VERDICTS = {
     "weak": "the image has a weak effect. Real images make the references more likely than "
     "shuffled ones do, but do not give measurably better translations",
     "ignored": "the image is ignored. Real images make the references no more likely than "
-    "shuffled ones do, beyond chance",
+    "shuffled ones do, as far as this many sentences can show",
 }
 _DIGITS = {"BLEU": 2, "chrF": 2, "NLL": 4}
 

@@ -25,7 +25,9 @@ class Extractor:
 
     def __init__(self, model: str, weights: Path | None = None, device: str = "cpu") -> None:
         model = full_name(model)
-        if not timm.is_model(model) or ":" in model:
+        if ":" in model or not (
+            timm.is_model(model) and ("." not in model or model in timm.list_pretrained())
+        ):
             raise InputError(f"timm has no model named {model!r}. `timm.list_models()` has them.")
         mark = weights_mark(weights)
         network = _pretrained(model) if weights is None else _with_weights(model, weights)
@@ -74,9 +76,9 @@ def _with_weights(model: str, weights: Path) -> Any:
     """Loads strictly. Asked to drop a classifier, timm would leave missing layers random."""
     try:
         state = timm.models.load_state_dict(str(weights), weights_only=True)
-        classifier = timm.get_pretrained_cfg(model).classifier
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, SafetensorError):
         raise InputError(f"{weights} is not a file of plain weights for {model}.") from None
+    classifier = timm.get_pretrained_cfg(model.partition(".")[0]).classifier
     headless = {key: value for key, value in state.items() if not key.startswith(classifier or ())}
     # The second try is for a file whose classifier has other names, which timm translates.
     for given, classes in ((headless, {"num_classes": 0}), (state, {})):

@@ -1,6 +1,8 @@
 """Finding photographs, and reading each as the upright RGB picture that a viewer shows."""
 
+import logging
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +12,26 @@ from fairseq_mmvnmt.images.tables import without_id
 from fairseq_mmvnmt.text.lines import read_lines
 
 with needs_image_extra():
-    from PIL import Image, ImageOps
+    from PIL import ExifTags, Image
+
+logger = logging.getLogger(__name__)
 
 MAX_PIXELS = 120_000_000
 MAX_ASPECT = 100  # a thinner strip would be huge once its short side is scaled up
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".avif"}
+_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
+_SUFFIXES |= {".ppm", ".pgm"}
 # Pillow hands some other formats, such as EPS, to another program.
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF"]
+# By EXIF orientation. `ImageOps.exif_transpose` also rewrites the tags, and fails on odd ones.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules
 
@@ -26,13 +41,10 @@ def find_photos(photos: Path, root: Path | None = None) -> dict[str, Path]:
     if photos.is_dir():
         if root is not None:
             raise InputError(f"--root goes with a list of photographs, and {photos} is a folder.")
-        found = {
-            path.relative_to(photos).as_posix(): path
-            for path in sorted(photos.rglob("*"))
-            if path.suffix.lower() in _SUFFIXES
-            and not path.is_dir()
-            and not any(part.startswith(".") for part in path.relative_to(photos).parts)
-        }
+        files = dict(_visible_files(photos, "", ()))
+        found = {name: path for name, path in files.items() if path.suffix.lower() in _SUFFIXES}
+        if others := [name for name in files if name not in found]:
+            logger.warning(f"passing over {len(others):,} other files, such as {others[0]}")
     elif photos.suffix.lower() in _SUFFIXES:
         found = {photos.name: photos}
     else:
@@ -46,6 +58,19 @@ def find_photos(photos: Path, root: Path | None = None) -> dict[str, Path]:
     return found
 
 
+def _visible_files(
+    folder: Path, prefix: str, above: tuple[Path, ...]
+) -> Iterator[tuple[str, Path]]:
+    """Follows links, except back into a folder that it is already in."""
+    if folder.resolve() in above:
+        return
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir():
+            yield from _visible_files(path, f"{prefix}{path.name}/", (*above, folder.resolve()))
+        else:
+            yield prefix + path.name, path
+
+
 def read_photo(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=_FORMATS) as stored:
@@ -55,7 +80,9 @@ def read_photo(path: Path) -> Image.Image:
                     f"{path} is {width:,} by {height:,} pixels. The limits are "
                     f"{MAX_PIXELS:,} pixels, and one side {MAX_ASPECT} times the other."
                 )
-            return _as_rgb(ImageOps.exif_transpose(stored), path)
+            picture = _as_rgb(stored, path)  # first, as loading a TIFF turns it and drops its tag
+            turn = _UPRIGHT.get(stored.getexif().get(ExifTags.Base.Orientation, 1))
+            return picture if turn is None else picture.transpose(turn)
     except InputError:
         raise
     except FileNotFoundError:

@@ -21,7 +21,7 @@ from fairseq_mmvnmt.images.tables import (
     read_image_list,
 )
 
-_OR_DO_WITHOUT = "To do without images, pass --image-mode none."
+OR_DO_WITHOUT = "To do without images, pass --image-mode none."
 
 
 class NoImagesError(InputError):
@@ -102,7 +102,7 @@ def _rows_in_store(store: ImageStore, data: Path, split: str, count: int) -> Row
     if split not in store.splits:
         raise NoImagesError(
             f"Nothing says which images of {store.path} belong to {split}. List them in "
-            f"{listed}, one line for each sentence. {_OR_DO_WITHOUT}"
+            f"{listed}, one line for each sentence. {OR_DO_WITHOUT}"
         )
     return store.rows_of(split, count)
 
@@ -111,5 +111,5 @@ def _require(path: Path) -> None:
     if not path.exists():
         raise NoImagesError(
             f"There are no image features at {path}. Give them to `mmvnmt prepare`, or pass "
-            f"--image-features. {_OR_DO_WITHOUT}"
+            f"--image-features. {OR_DO_WITHOUT}"
         )

@@ -132,6 +132,20 @@ def name_sentence_rows(table: Table, split: str, sentences: int) -> list[str]:
     ]
 
 
+def first_rows(table: Table, names: Sequence[str]) -> dict[str, int]:
+    """Each name's first row. Its other rows must agree, which a list out of order fails."""
+    rows: dict[str, int] = {}
+    for row, name in enumerate(names):
+        if name and (first := rows.setdefault(name, row)) != row:
+            pair = (read_finite(table, np.array([one]))[0] for one in (first, row))
+            if not same_image(*pair):
+                raise InputError(
+                    f"Lines {first + 1:,} and {row + 1:,} of the image list share the image "
+                    f"{name!r}, but their rows in {table.path} differ."
+                )
+    return rows
+
+
 def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
     """The image of each sentence; an empty line means none."""
     names = [line.strip() for line in read_lines(path)]

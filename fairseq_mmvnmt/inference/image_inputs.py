@@ -45,12 +45,16 @@ class ImageReader:
         self, images: Sequence[Image], needed: bool, blank: NDArray[np.bool_]
     ) -> SentenceImages | None:
         """Images that are not `needed` are not read. A `blank` sentence needs none."""
+        if not (self._models and needed) and any(image is not None for image in images):
+            logger.warning("this model translates without images, so those given are not read")
         if not self._models:
             return None
         if not needed or all(image is None for image in images):
             nothing = ArrayTable(np.zeros((1, self._models[0].cfg.image_width)), "no image")
             found = SentenceImages([nothing], np.full(len(images), NO_IMAGE))
-        elif self._store is not None and all(isinstance(i, str | None) for i in images):
+        elif self._store is not None and any(isinstance(image, str) for image in images):
+            if not all(isinstance(image, str | None) for image in images):
+                raise InputError("Names in a store cannot be mixed with paths or vectors.")
             names = [str(image or "") for image in images]
             found = SentenceImages([self._store], find_rows(names, self._store.rows, "the list"))
         else:
@@ -66,14 +70,17 @@ class ImageReader:
     def _from_photos_and_vectors(self, images: Sequence[Image]) -> SentenceImages:
         given: list[Any] = [Path(i) if isinstance(i, str | os.PathLike) else i for i in images]
         photos = list(dict.fromkeys(image for image in given if isinstance(image, Path)))
-        row_of_photo = {photo: row for row, photo in enumerate(photos)}
+        row_of: dict[object, int] = {key: row for row, key in enumerate([None, *photos], NO_IMAGE)}
         vectors, rows = self._extract(photos), []
         for image in given:
-            if image is None or isinstance(image, Path):
-                rows.append(row_of_photo.get(image, NO_IMAGE))  # type: ignore[arg-type]
-            else:
-                rows.append(len(vectors))
-                vectors.append(np.asarray(image, np.float32))
+            if not (image is None or isinstance(image, Path)):
+                vector = np.asarray(image)
+                if vector.dtype.kind not in "fiu":
+                    raise InputError(f"An image is a path, a vector or None, not {image!r:.60}.")
+                image = vector.shape, vector.astype(np.float32).tobytes()
+                if row_of.setdefault(image, len(vectors)) == len(vectors):
+                    vectors.append(vector.astype(np.float32))
+            rows.append(row_of[image])
         if len(shapes := {vector.shape for vector in vectors}) > 1 or vectors[0].ndim != 1:
             raise InputError(f"Each image must be one vector of one width, not of shapes {shapes}.")
         return SentenceImages([ArrayTable(np.stack(vectors), "The input")], np.array(rows))

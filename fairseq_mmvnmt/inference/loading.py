@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from fairseq.data import data_utils
 
 from fairseq_mmvnmt.data.codec import Codec
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.models.checkpoints import read_checkpoint
+from fairseq_mmvnmt.modules.kernels import default_device
 from fairseq_mmvnmt.registration import register
 from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig
 from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTask
@@ -45,7 +45,7 @@ def load_models(
             **options,
         )
     )
-    models, device = [], device or ("cuda" if torch.cuda.is_available() else "cpu")
+    models, device = [], device or default_device()
     for path, (cfg, weights) in zip(checkpoints, saved, strict=True):
         model = task.build_model(cfg.model, from_checkpoint=True)
         try:

@@ -101,7 +101,8 @@ class Translator:
         length_penalty: float = 1,
     ) -> list[list[Translation]]:
         """Each sentence's `count` best translations. An empty one has one, which is empty."""
-        return self._search(self._examples(sentences, images), count, beam, length_penalty)
+        examples = self._examples(sentences, images)
+        return self._search(examples, _blank(sentences), count, beam, length_penalty)
 
     def sample(
         self,
@@ -118,7 +119,8 @@ class Translator:
             raise InputError("Sampling z needs a model with a latent variable: vnmt or mmvnmt.")
         examples = self._examples(sentences, images)
         with self.engine.seeded(), self.engine.setting(latent_scale=scale):
-            draws = [self._search(examples, 1, beam, length_penalty) for _ in range(count)]
+            blank = _blank(sentences)
+            draws = [self._search(examples, blank, 1, beam, length_penalty) for _ in range(count)]
         return [[found[0] for found in sentence] for sentence in zip(*draws, strict=True)]
 
     def score(
@@ -131,6 +133,8 @@ class Translator:
     ) -> list[Score]:
         """log p of each translation: at the prior's mean, or importance-sampled over z."""
         _check_count(sentences, translations, "translations")
+        if samples < 0:
+            raise InputError(f"samples must be 0 or more, not {samples}.")
         given = self._examples(sentences, images, for_posterior=samples > 0)
         targets = self._target.encode(translations, self._tokenized)
         examples = Examples(given.sources, given.images, targets)
@@ -162,11 +166,15 @@ class Translator:
         _check_count(sentences, images, "images")
         sources = self._source.encode(sentences, self._tokenized)
         needed = for_posterior or any(model.translates_with_images for model in self.engine.models)
-        blank = np.array([not sentence.strip() for sentence in sentences], bool)
-        return Examples(sources, self._images(images, needed, blank))
+        return Examples(sources, self._images(images, needed, _blank(sentences)))
 
     def _search(
-        self, examples: Examples, count: int, beam: int, length_penalty: float
+        self,
+        examples: Examples,
+        blank: NDArray[np.bool_],
+        count: int,
+        beam: int,
+        length_penalty: float,
     ) -> list[list[Translation]]:
         if min(count, beam) < 1 or max(count, beam) > MAX_BEAM:
             raise InputError(f"A beam or an n-best list holds from 1 to {MAX_BEAM:,} translations.")
@@ -174,15 +182,17 @@ class Translator:
         tokens = (hypothesis["tokens"] for nbest in lists for hypothesis in nbest)
         texts = iter(self._target.decode(tokens, self._tokenized))
         found = [[Translation(next(texts), float(h["score"])) for h in nbest] for nbest in lists]
-        sources = self._source.decode(examples.sources, as_stored=True)
-        return [
-            nbest if source.strip() else [Translation("", 0)]
-            for source, nbest in zip(sources, found, strict=True)
-        ]
+        return [[Translation("", 0)] if b else n for b, n in zip(blank, found, strict=True)]
+
+
+def _blank(sentences: Sequence[str]) -> NDArray[np.bool_]:
+    return np.array([not sentence.strip() for sentence in sentences], bool)
 
 
 def _check_count(sentences: Sequence[str], others: Sequence[object], name: str) -> None:
     if isinstance(sentences, str) or isinstance(others, str | os.PathLike):
         raise InputError(f"Pass the sentences and their {name} as lists.")
+    if not all(isinstance(sentence, str) for sentence in sentences):
+        raise InputError("Every sentence must be a str.")
     if len(sentences) != len(others):
         raise InputError(f"There are {len(sentences):,} sentences but {len(others):,} {name}.")

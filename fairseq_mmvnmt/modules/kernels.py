@@ -127,6 +127,10 @@ def working_precision(parameter: Tensor) -> Iterator[torch.dtype]:
         yield dtype
 
 
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def rows_at_once(width: int, device: torch.device) -> int:
     """How many rows of `width` numbers to work on together: a cacheful, on a CPU."""
     return max(16, (2**21 if device.type == "cpu" else 2**27) // width // 16 * 16)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def paper_table(
     if len({mapping.kind for mapping in mappings}) < len(mappings):
         raise InputError("The mappings of one table must be of different kinds.")
     source, target = cosines.encoders_of(mappings[0])
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(_COLUMNS), 10), np.int64))
+    totals: dict[str, Any] = defaultdict(lambda: np.zeros((len(_COLUMNS), 10), np.int64))
     agreements: dict[str, list[bool]] = defaultdict(list)
     own_bests = []
     for chunk in in_chunks(sentences):
@@ -45,7 +46,8 @@ def paper_table(
             allowed = [np.array(smt[:a] + nmt[:b]) for a, b in _COLUMNS]
             pair = np.array([smt[0], nmt[0]])
             own_bests.append(scores[pair])
-            for name, values in {_ORACLE: scores, **{n: m[i] for n, m in methods.items()}}.items():
+            rankers: dict[str, Any] = {_ORACLE: scores, **{n: m[i] for n, m in methods.items()}}
+            for name, values in rankers.items():
                 totals[name] += counts[[places[values[places].argmax()] for places in allowed]]
                 agreements[name].append(values[pair].argmax() == scores[pair].argmax())
 

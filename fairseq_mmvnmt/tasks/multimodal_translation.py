@@ -93,6 +93,8 @@ class MultimodalTranslationTask(TranslationTask):
         model.seed = self.cfg.seed
         if self.cfg.source_mask:
             model.hide_words(self_contained(self.cfg.source_mask))
+        elif model.source_mask_spec != NO_MASK:
+            logger.warning(f"hiding source words as in training: {model.source_mask_spec[:80]}")
         if model.network.image is not None:
             model.image_mode = str(self.cfg.image_mode or model.image_mode)
             self._image_models.append(model)
@@ -119,7 +121,10 @@ class MultimodalTranslationTask(TranslationTask):
         saved = read_checkpoint(restored)[0].model if restored else None
         if getattr(saved, "_name", None) in ARCHITECTURES:
             check_saved_config(saved, self)
-        kept = getattr(saved, "trained_source_mask", NO_MASK)
+        origin = saved
+        if restored is None and self.cfg.warm_start:
+            origin = read_checkpoint(Path(self.cfg.warm_start))[0].model
+        kept = getattr(origin, "trained_source_mask", NO_MASK)
         cfg.trained_source_mask = self_contained(mask) if (mask := self.cfg.source_mask) else kept
         if "image_width" not in cfg:
             return

@@ -62,3 +62,8 @@ def test_generation_defaults_to_the_mask_of_training(trained, translate, generat
     )
     assert default == same != whole
     assert len(hypotheses(translate(path, f"--generator {generator}"))) == 21
+
+
+def test_a_warm_start_keeps_the_mask(trained):
+    path = trained(f"--arch mmvnmt --warm-start {trained('--arch vnmt --source-mask first:1')}", 1)
+    assert torch.load(path)["cfg"]["model"]["trained_source_mask"] == "first:1"

@@ -192,3 +192,10 @@ def test_a_large_file_is_never_held_in_memory(tmp_path):
     )
     kilobytes = int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
     assert kilobytes < 300_000  # the file has 800,000
+
+
+def test_in_a_split_equal_rows_are_one_image_and_zeros_none(run):
+    np.save("test.npy", VECTORS[[0, 1, 0, 2]] * [[1], [1], [1], [0]])
+    assert len(run("test.npy --split test")) == 2
+    with h5py.File("out.h5") as file:
+        assert file["rows.test"][:].tolist() == [0, 1, 0, -1]

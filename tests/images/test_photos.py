@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.photos import find_photos, read_photo
@@ -39,11 +39,15 @@ def test_what_is_transparent_is_white(picture, tmp_path):
     assert_shows(tmp_path / "alpha.png", Image.fromarray(pixels))
 
 
-def test_a_rotated_photograph_is_set_upright(picture, tmp_path):
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_rotated_photograph_is_set_upright(picture, tmp_path, orientation, suffix):
     exif = Image.Exif()
-    exif[0x0112] = 6  # turn it a quarter clockwise to view it
-    picture.rotate(90, expand=True).save(tmp_path / "on_its_side.jpg", exif=exif, quality=100)
-    assert_shows(tmp_path / "on_its_side.jpg", picture, 3)
+    exif[0x0112] = orientation
+    picture.save(path := tmp_path / f"turned.{suffix}", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(path))
+    assert upright.size == ((50, 40) if orientation < 5 else (40, 50))
+    assert_shows(path, upright)
 
 
 def test_a_cut_off_or_oversized_photograph_is_named(picture, tmp_path):
@@ -63,3 +67,10 @@ def test_names_are_relative_paths_from_a_folder_or_a_list(tmp_path):
     (tmp_path / "list.txt").write_bytes("\ufeffb.JPG#12\r\n\r\nsub dir/ä.png\r\nb.JPG".encode())
     expected = {name: tmp_path / name for name in ("b.JPG", "sub dir/ä.png")}
     assert find_photos(tmp_path) == find_photos(tmp_path / "list.txt") == expected
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    write_photos(tmp_path, ["photos/a.png", "elsewhere/b.png"])
+    (tmp_path / "photos/val").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "photos/again").symlink_to(tmp_path / "photos")
+    assert list(find_photos(tmp_path / "photos")) == ["a.png", "val/b.png"]

@@ -17,8 +17,8 @@ from fairseq_mmvnmt.images.tables import (
     NamedRows,
     Rows,
     Table,
-    read_finite,
-    same_image,
+    first_rows,
+    name_sentence_rows,
     without_id,
 )
 from fairseq_mmvnmt.text.lines import read_lines
@@ -59,12 +59,14 @@ def import_features(request: ImportRequest, store: Path) -> None:
             layout = find_layout(path, array.shape, len(names) or None, request.layout)
             logger.info(f"{path}: {array.dtype} of shape {array.shape}, read as {layout}")
             table = PooledTable(path, array, layout, request.first_patch)
-            label = request.splits[number] if request.splits else path.name
-            names = names or [f"{label}:{row}" for row in range(table.shape[0])]
-            sources.append(NamedRows(table, _first_rows(table, names)))
+            if not names and request.splits:
+                names = name_sentence_rows(table, request.splits[number], table.shape[0])
+            names = names or [f"{path.name}:{row}" for row in range(table.shape[0])]
+            sources.append(NamedRows(table, first_rows(table, names)))
         row_names.append(names)
 
-    rows = merged_rows(sources)
+    if not (rows := merged_rows(sources)):
+        raise InputError(f"{request.files[0]} holds only zeros, which mean no image.")
     places = [np.array([rows.get(name, NO_IMAGE) for name in names]) for names in row_names]
     splits = dict(zip(request.splits, places, strict=False))
     for split, numbers in _read_row_numbers(request, len(places[0])).items():
@@ -89,20 +91,6 @@ def _check(request: ImportRequest) -> None:
                 f"Nothing says which images {path} holds. Pass --images LIST, with a name for "
                 "each row, or --split NAME, if it has a row for each sentence of a split."
             )
-
-
-def _first_rows(table: Table, names: Sequence[str]) -> dict[str, int]:
-    """Each name's first row. Its other rows must agree, which a list out of order fails."""
-    rows: dict[str, int] = {}
-    for row, name in enumerate(names):
-        if name and (first := rows.setdefault(name, row)) != row:
-            pair = (read_finite(table, np.array([one]))[0] for one in (first, row))
-            if not same_image(*pair):
-                raise InputError(
-                    f"Lines {first + 1:,} and {row + 1:,} of the image list are both {name!r}, "
-                    f"but those rows of {table.path} differ."
-                )
-    return rows
 
 
 def _files_by_name(folder: Path, names: Sequence[str]) -> dict[str, Path]:

@@ -41,6 +41,8 @@ def stored_arrays(path: Path, scratch: Path) -> Mapping[str, StoredArray]:
 
 
 def choose_array(path: Path, arrays: Mapping[str, StoredArray], key: str | None) -> StoredArray:
+    if "" in arrays:
+        return arrays[""]
     keys = [key] if key else [name for name in _USUAL_KEYS if name in arrays] or list(arrays)
     if len(keys) != 1 or keys[0] not in arrays:
         held = ", ".join(f"{name!r} {array.shape}" for name, array in arrays.items())
@@ -73,7 +75,9 @@ class _Hdf5Array:
         return self.dataset.dtype
 
     def slab(self, axis: int, start: int, stop: int) -> NDArray[Any]:
-        if self.dataset.compression == "unknown":  # such as PyTables' Blosc
+        setup = self.dataset.id.get_create_plist()
+        filters = (setup.get_filter(i)[0] for i in range(setup.get_nfilters()))
+        if not all(map(h5py.h5z.filter_avail, filters)):  # such as PyTables' Blosc
             with needs_image_extra():
                 importlib.import_module("hdf5plugin")
         try:
