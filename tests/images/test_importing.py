@@ -184,7 +184,9 @@ def test_nan_is_refused(run):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's record of peak memory")
 def test_a_large_file_is_never_held_in_memory(tmp_path):
-    np.lib.format.open_memmap(tmp_path / "big.npy", "w+", "f4", (1000, 1024, 14, 14)).flush()
+    grids = np.lib.format.open_memmap(tmp_path / "big.npy", "w+", "f4", (1000, 1024, 14, 14))
+    grids[:, 0, 0, 0] = np.arange(1000)
+    grids.flush()
     code = (
         "from fairseq_mmvnmt.cli.main import main;"
         "assert main('features import big.npy --split train -o out.h5'.split()) == 0;"
