@@ -62,6 +62,13 @@ def beam_search(
     prefixes: Tensor | None = None,
 ) -> list[list[Hypothesis]]:
     """Translate a batch. `prefixes` (batch, length), padded on the right, are forced."""
+    history = _search(ensemble, options, prefixes)
+    batch = ensemble.memories[0].keys.size(0)
+    return history.hypotheses(batch, options.beam, options.length_penalty)
+
+
+@torch.inference_mode()  # not around the hypotheses, which fairseq changes in place
+def _search(ensemble: Ensemble, options: SearchOptions, prefixes: Tensor | None) -> History:
     memories = ensemble.memories
     batch, device = memories[0].keys.size(0), memories[0].keys.device
     zeros = torch.zeros(batch, 1, dtype=torch.long, device=device)
@@ -90,7 +97,7 @@ def beam_search(
                     break
                 beams = beams.select(live)
     refuse_nan(scores)
-    return history.hypotheses(batch, options.beam, options.length_penalty)
+    return history
 
 
 def _expand(

@@ -2,7 +2,7 @@
 
 torch gives float32 products and tanh on a CPU to MKL, which leaves AVX-512 unused on AMD
 processors. oneDNN's product is twice as fast there, and torch's own sigmoid nine times
-as fast as MKL's tanh.
+as fast as MKL's tanh. With AVX2, oneDNN wins only where a weight is packed once and used often.
 """
 
 from collections.abc import Iterator
@@ -13,9 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_ONEDNN = torch.backends.mkldnn.is_available() and (
-    torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
+_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability()
+_ONEDNN = _VECTORS == "AVX512"
 _ONEDNN_DTYPES = {torch.float32} if _ONEDNN else set()
 if _ONEDNN and torch.cpu._is_avx512_bf16_supported():
     _ONEDNN_DTYPES.add(torch.bfloat16)  # torch would use oneDNN too, but copy the bias out first
@@ -43,7 +42,7 @@ def _with_round_rows(x: Tensor) -> Tensor:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b outside autograd: (rows, in), (out, in) -> (rows, out)."""
-    if not _suits_onednn(x):
+    if not (weight.is_mkldnn or _suits_onednn(x)):
         return F.linear(x, weight, bias)
     padded = _with_round_rows(x)
     output = _onednn_product(padded, weight, bias)
@@ -52,7 +51,8 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def prepacked(weight: Tensor) -> Tensor:
     """`weight` in the layout that `product` reads fastest. Good for nothing else."""
-    if _suits_onednn(weight):
+    with_avx2 = _VECTORS == "AVX2" and weight.is_cpu and weight.dtype is torch.float32
+    if with_avx2 or _suits_onednn(weight):
         return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 128)
     return weight
 

@@ -2,7 +2,10 @@
 
 import argparse
 import importlib.util
+import logging
+import os
 import statistics
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -97,7 +100,8 @@ def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
         )
         for name, generator in (("ours", "fast"), ("fairseq", "fairseq"))
     }
-    if job != "ensemble":
+    # A trained model's translations are not as long as an untrained one's.
+    if job != "ensemble" and (args.model is None) == (args.lstm is None):
         systems["lstm"] = System(args.data, LSTM, args.lstm)
     sides: dict[str, Side] = {
         name: partial(search.translating, system, args.beam, sentences, batch_size)
@@ -129,6 +133,9 @@ def time_scoring(args: argparse.Namespace) -> Iterator[str]:
 
 def main() -> None:
     args = parse()
+    warnings.simplefilter("ignore")  # fairseq's use of hydra draws several
+    os.environ["PYTHONWARNINGS"] = "ignore"
+    logging.disable(logging.WARNING)
     processor = torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__}, {processor}, {args.threads} threads, {args.rounds} rounds")
     for job in args.only:
