@@ -7,10 +7,19 @@ if [[ $# -ne 4 && $# -ne 6 ]]; then
   exit 2
 fi
 recipes=$(dirname "$0")/../multi30k data=$1 source=$2 target=$3 work=$4
-forward=${FORWARD:-$work/forward} backward=$work/backward
+forward=$work/forward backward=$work/backward
 
 train() { "$recipes/train.sh" "$data" "$1" "$2" --arch cgru --dropout 0.2 -s "$3" -t "$4"; }
-train "$forward" "${FORWARD_UPDATES:-1764}" "$source" "$target"
+if [[ -z ${FORWARD:-} ]]; then
+  train "$forward" "${FORWARD_UPDATES:-1764}" "$source" "$target"
+elif [[ ! -d $forward ]]; then
+  mkdir -p "$forward"
+  cp "$FORWARD" "$forward/checkpoint_last.pt"
+  touch "$forward/finished"
+elif ! cmp -s "$FORWARD" "$forward/checkpoint_last.pt"; then
+  echo "error: $work was begun with another forward model. Choose a new folder." >&2
+  exit 1
+fi
 train "$backward" "${BACKWARD_UPDATES:-1512}" "$target" "$source"
 models=(--data "$data" --forward "$forward/checkpoint_last.pt")
 models+=(--backward "$backward/checkpoint_last.pt")

@@ -1,5 +1,6 @@
 """Between ordinary sentences and a model's tokens, in the way that its data folder was made."""
 
+import io
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,8 +9,9 @@ import torch
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_mmvnmt.data.folder import SUBWORDS, FolderRecord, read_subwords
+from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS, FolderRecord, read_subwords
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.subwords import SPACE, subword_scheme
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,11 @@ class Codec:
         self._moses = record is not None and record.tokenized
         self._scheme = subword_scheme(dictionary.symbols)
         self._subwords = read_subwords(folder) if (folder / SUBWORDS).exists() else None
+        self._bpe = None
+        if self._scheme == "subword_nmt" and (folder / BPE_CODES).exists():
+            from subword_nmt.apply_bpe import BPE
+
+            self._bpe = BPE(io.StringIO("\n".join(read_lines(folder / BPE_CODES))))
         self._piece_ids = list(
             map(dictionary.index, self._subwords.pieces if self._subwords else [])
         )
@@ -36,9 +43,13 @@ class Codec:
             from fairseq_mmvnmt.text.moses import tokenize_like_multi30k
 
             sentences = list(tokenize_like_multi30k(sentences, self._language))
+        if self._bpe is not None:
+            sentences = [self._bpe.segment(line.replace("@@ ", "")) for line in sentences]
         if self._subwords is not None:
             ids = [[self._piece_ids[i] for i in line] for line in self._subwords.encode(sentences)]
-        elif self._scheme is None or (as_stored and any(map(self._is_split, sentences))):
+        elif (
+            self._scheme is None or self._bpe or (as_stored and any(map(self._is_split, sentences)))
+        ):
             ids = [[self._dictionary.index(word) for word in line.split()] for line in sentences]
             if not as_stored and (
                 unknown := sum(line.count(self._dictionary.unk()) for line in ids)
@@ -48,10 +59,10 @@ class Codec:
                     "was prepared, so tokenise the input in the same way."
                 )
         else:
+            model = SUBWORDS if self._scheme == "sentencepiece" else BPE_CODES
             raise InputError(
-                f"{self._folder} is in subwords, so splitting new text needs their SentencePiece "
-                f"model, as {self._folder / SUBWORDS}. Text that is already split "
-                "needs --tokenized."
+                f"{self._folder} is in subwords, and this text is not already split into them. "
+                f"Copy the model that made them to {self._folder / model}."
             )
         for sentence, line in zip(sentences, ids, strict=True):
             if len(line) >= MAX_TOKENS:

@@ -10,6 +10,7 @@ from fairseq_mmvnmt.text.subwords import Subwords
 VERSION = 1
 RECORD = "prepared.json"
 SUBWORDS = "sentencepiece.model"
+BPE_CODES = "bpe.codes"  # subword-nmt's, in a folder that the user made
 IMAGES = "images.h5"
 
 

@@ -10,7 +10,7 @@ from fairseq_mmvnmt.errors import InputError
 def open_hdf5(path: Path) -> h5py.File:
     if not h5py.is_hdf5(path):
         problem = "is not an HDF5 file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}.")
+        raise InputError(f"{path} {problem}. `mmvnmt features` makes an images.h5.")
     try:
         return h5py.File(path, "r")
     except OSError as error:

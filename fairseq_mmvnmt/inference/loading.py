@@ -25,13 +25,7 @@ def load_models(
     """`options` are the task's. The first checkpoint decides the direction."""
     register()
     saved = [read_checkpoint(path) for path in checkpoints]
-    cfg = saved[0][0]
-    languages = [cfg.task.source_lang, cfg.task.target_lang]
-    if None in languages:  # fairseq saves only the languages that the user typed
-        recorded = getattr(cfg.model, "languages", "")
-        languages = (
-            recorded.split("-", 1) if recorded else data_utils.infer_language_pair(str(data))
-        )
+    languages = saved_languages(saved[0][0], data)
     task = MultimodalTranslationTask.setup_task(
         MultimodalTranslationConfig(
             data=str(data),
@@ -54,6 +48,14 @@ def load_models(
             raise InputError(f"{path} does not fit the dictionaries in {data}.") from None
         models.append(model.to(device).eval())
     return task, models
+
+
+def saved_languages(cfg: Any, data: Path) -> list[str]:
+    """A checkpoint's source and target. fairseq saves only the languages that the user typed."""
+    if recorded := getattr(cfg.model, "languages", ""):
+        return recorded.split("-", 1)
+    typed = [cfg.task.source_lang, cfg.task.target_lang]
+    return list(data_utils.infer_language_pair(str(data))) if None in typed else typed
 
 
 def codecs(task: MultimodalTranslationTask) -> tuple[Codec, Codec]:

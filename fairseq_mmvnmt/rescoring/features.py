@@ -1,6 +1,7 @@
 """Every feature of every candidate. `docs/rescoring.md` lists them."""
 
 import itertools
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from fairseq_mmvnmt.data.folder import IMAGES
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.store import ImageStore
-from fairseq_mmvnmt.images.tables import find_rows
+from fairseq_mmvnmt.images.tables import NO_IMAGE, find_rows
 from fairseq_mmvnmt.rescoring.cache import Cache
 from fairseq_mmvnmt.rescoring.model_features import Columns, MappedCosine, ModelScore
 from fairseq_mmvnmt.rescoring.weights import Models
@@ -20,6 +21,8 @@ from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
 from fairseq_mmvnmt.text.nbest.merging import Inputs, Sentence, in_chunks, merged
 from fairseq_mmvnmt.text.nbest.reading import name_of
+
+logger = logging.getLogger(__name__)
 
 CONSENSUS_SIZE = 12
 MAX_OWN_FEATURES = 200  # of one list, for one sentence
@@ -70,7 +73,8 @@ def _store(sources: FeatureSources) -> ImageStore | None:
         return None
     data = (sources.models.forward or sources.models.backward)[0].data
     store = ImageStore(sources.image_features or data / IMAGES)
-    find_rows([line.strip() for line in read_lines(listed)], store.rows, listed)  # that some match
+    rows = find_rows([line.strip() for line in read_lines(listed)], store.rows, listed)
+    logger.info(f"{(rows != NO_IMAGE).sum():,} of {len(rows):,} sentences have an image")
     return store
 
 

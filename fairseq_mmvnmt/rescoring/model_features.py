@@ -19,6 +19,7 @@ from fairseq_mmvnmt.images.tables import rows_of_names
 from fairseq_mmvnmt.rescoring.cache import Cache, Values
 from fairseq_mmvnmt.rescoring.mapping import Mapping
 from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.weights import Models
 from fairseq_mmvnmt.text.nbest.merging import Sentence
 
 Columns = dict[str, np.ndarray]  # for each feature, a value for each candidate of a chunk
@@ -26,6 +27,27 @@ Columns = dict[str, np.ndarray]  # for each feature, a value for each candidate 
 
 def _pairs(chunk: Sequence[Sentence]) -> list[tuple[int, str]]:
     return [(i, text) for i, sentence in enumerate(chunk) for text in sentence.texts]
+
+
+def _needs_images(model: Any) -> bool:
+    return getattr(model, "translates_with_images", False) and model.image_mode != "none"
+
+
+def check_directions(models: Models) -> None:
+    """A forward and a backward model must translate between the same languages, opposite ways."""
+    if not (models.forward and models.backward):
+        return
+    from fairseq_mmvnmt.inference.loading import saved_languages
+    from fairseq_mmvnmt.models.checkpoints import allow_checkpoint_types, read_checkpoint
+
+    allow_checkpoint_types()
+    members = models.forward[0], models.backward[0]
+    there, back = (saved_languages(read_checkpoint(m.path)[0], m.data) for m in members)
+    if there != back[::-1]:
+        raise InputError(
+            f"--forward translates {'-'.join(there)}, so --backward must translate "
+            f"{'-'.join(there[::-1])}, not {'-'.join(back)}."
+        )
 
 
 class ModelScore:
@@ -36,6 +58,7 @@ class ModelScore:
     ) -> None:
         self._members, self._backward, self._store, self._cache = members, backward, store, cache
         self._name = "backward" if backward else "forward"
+        self._identity = self._name, *(member.identity() for member in members)
 
     def __call__(self, chunk: Sequence[Sentence]) -> Columns:
         pairs, images, seen = _pairs(chunk), None, [""] * len(chunk)
@@ -43,9 +66,8 @@ class ModelScore:
             rows = rows_of_names([sentence.image for sentence in chunk], self._store.rows)
             images = SentenceImages([self._store], rows)
             seen = [hashlib.sha1(vector.tobytes()).hexdigest() for vector in images.read(rows)]
-        identity = self._name, *(member.sha256[:16] for member in self._members)
         answers = self._cache.lookup(
-            [(identity, chunk[i].source, seen[i], text) for i, text in pairs],
+            [(self._identity, chunk[i].source, seen[i], text) for i, text in pairs],
             lambda new: self._score(chunk, [pairs[place] for place in new], images),
         )
         totals, tokens = np.array(answers).T
@@ -66,6 +88,9 @@ class ModelScore:
         candidates = for_candidates.encode([text for _, text in pairs], as_stored=True)
         given, scored = (candidates, sources) if self._backward else (sources, candidates)
         images = images and replace(images, rows=images.rows[owners])
+        for model in self._engine.models:
+            if images and _needs_images(model):
+                model.check_missing_images(images.rows)
         totals = self._engine.log_probs(Examples(given, images, scored))
         return list(zip(totals, map(len, scored), strict=True))
 
@@ -76,7 +101,7 @@ class ModelScore:
 
         engine = Engine(*load_models([m.path for m in self._members], self._members[0].data))
         for member, model in zip(self._members, engine.models, strict=True):
-            if getattr(model, "translates_with_images", False) and model.image_mode != "none":
+            if _needs_images(model):
                 if self._store is None:
                     raise InputError(
                         f"{member.path} needs each sentence's image. Pass --images LIST, with an "
@@ -88,10 +113,12 @@ class ModelScore:
 
 class MappedCosine:
     def __init__(self, path: Path, digest: str, cache: Cache) -> None:
-        self._mapping, self._digest, self._cache = Mapping.load(path), digest, cache
+        self._mapping, self._cache = Mapping.load(path), cache
+        encoders = self._mapping.forward, self._mapping.backward
+        self._identity = digest[:16], *(encoder.identity() for encoder in encoders)
 
     def __call__(self, chunk: Sequence[Sentence]) -> Columns:
-        questions = [(self._digest[:16], chunk[i].source, text) for i, text in _pairs(chunk)]
+        questions = [(self._identity, chunk[i].source, text) for i, text in _pairs(chunk)]
 
         def answer(new: list[int]) -> list[Values]:
             from fairseq_mmvnmt.rescoring import cosines

@@ -30,7 +30,7 @@ def paper_table(
     source, target = cosines.encoders_of(mappings[0])
     totals: dict[str, Any] = defaultdict(lambda: np.zeros((len(_COLUMNS), 10), np.int64))
     agreements: dict[str, list[bool]] = defaultdict(list)
-    own_bests = []
+    own_bests, longest = [], 0
     for chunk in in_chunks(sentences):
         sources = source.of_text([sentence.source for sentence in chunk])
         candidates = cosines.candidate_vectors(target, chunk)
@@ -43,6 +43,7 @@ def paper_table(
             counts = bleu.statistics(sentence.texts, sentence.references)
             scores = bleu.sentence_scores(counts)
             smt, nmt = map(list, sentence.systems)
+            longest = max(longest, len(smt))
             allowed = [np.array(smt[:a] + nmt[:b]) for a, b in _COLUMNS]
             pair = np.array([smt[0], nmt[0]])
             own_bests.append(scores[pair])
@@ -56,6 +57,9 @@ def paper_table(
     yield _row("NMT candidates", *(nmt for _, nmt in _COLUMNS))
     for name, rows in totals.items():
         yield _row(name, *(f"{corpus_score(row):.2f}" for row in rows))
+
+    if longest < max(SMT_SIZES):
+        yield f"\nNo sentence has more than {longest} distinct SMT candidates."
 
     smt_bleu, nmt_bleu = np.array(own_bests).T
     gaps = np.abs(nmt_bleu - smt_bleu)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,14 @@ class Models:
     forward: Sequence[Reference] = ()  # an ensemble, if several
     backward: Sequence[Reference] = ()
     mapping: Reference | None = None
+
+    def used_by(self, features: Iterable[str]) -> "Models":
+        kinds = {name.partition(".")[0] for name in features}
+        return Models(
+            self.forward if "forward" in kinds else (),
+            self.backward if "backward" in kinds else (),
+            self.mapping if "cosine" in kinds else None,
+        )
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--model", type=Path, help="a cgru to search with (default: untrained)")
     parser.add_argument("--lstm", type=Path, help="an lstm to search with (default: untrained)")
+    parser.add_argument("--nbest", type=Path, help="100-best lists of the valid split, to score")
+    parser.add_argument("--split", default="train", help="to take training batches from")
     for flag, default, text in (
         ("--rounds", 5, "timed rounds for each side"),
         ("--threads", torch.get_num_threads(), "for every side"),
@@ -59,7 +61,7 @@ def ratio(results: dict[str, Timings], first: str, second: str, form: str = ".2f
 
 
 def time_training(args: argparse.Namespace) -> Iterator[str]:
-    batches = training.Batches(args.data, args.max_tokens, args.batches)
+    batches = training.Batches(args.data, args.split, args.max_tokens, args.batches)
     side = partial(partial, training.in_fairseq, batches)
     sides: dict[str, Side] = {"cgru": side(ours("cgru", args.embed)), "lstm": side(LSTM)}
     if has_bfloat16(torch.device("cpu")):
@@ -80,14 +82,11 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
     for name in ("cgru", "cgru bfloat16", "mmvnmt"):
         yield from ratio(results, name, "nmtpytorch")
     yield from ratio(results, "mmvnmt", "loading alone", ".1%")
-    peak, flops = (
-        matrix_multiply_peak(args.threads),
-        training.cgru_flops_a_token(args.data, args.embed),
+    peak = matrix_multiply_peak(args.threads)
+    flops = statistics.median(results["cgru"].rates) * training.cgru_flops_a_token(
+        args.data, args.embed
     )
-    for name in ("cgru", "nmtpytorch"):
-        if name in results:
-            share = statistics.median(results[name].rates) * flops / peak
-            yield f"  {name}: {share:.0%} of the matrix-multiply peak of {peak / 1e9:.0f} GFLOPS"
+    yield f"  cgru: {flops / peak:.0%} of the matrix-multiply peak of {peak / 1e9:.0f} GFLOPS"
 
 
 def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
@@ -103,6 +102,8 @@ def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
     # A trained model's translations are not as long as an untrained one's.
     if job != "ensemble" and (args.model is None) == (args.lstm is None):
         systems["lstm"] = System(args.data, LSTM, args.lstm)
+    elif job != "ensemble":
+        yield "\nThe lstm is left out: give both --model and --lstm, or neither."
     sides: dict[str, Side] = {
         name: partial(search.translating, system, args.beam, sentences, batch_size)
         for name, system in systems.items()
@@ -120,9 +121,13 @@ def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
 
 
 def time_scoring(args: argparse.Namespace) -> Iterator[str]:
+    if args.nbest is None:
+        yield "\nForced scoring is left out, as it needs --nbest."
+        return
     system = System(args.data, ours("cgru", args.embed), args.model)
     sides: dict[str, Side] = {
-        name: partial(search.scoring, system, 12, name == "ours") for name in ("ours", "fairseq")
+        name: partial(search.scoring, system, args.nbest, 12, name == "ours")
+        for name in ("ours", "fairseq")
     }
     results = duel(sides, args.rounds, args.threads)
     yield from table("Forced scoring of 100-best lists, translations a second", results)

@@ -12,6 +12,8 @@ from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_mmvnmt.data.dataset import MultimodalDataset
+from fairseq_mmvnmt.inference.loading import codecs
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from scripts.benchmarks.duel import Round, Work
 from scripts.benchmarks.recipes import set_up
 
@@ -69,19 +71,19 @@ def translating(system: System, beam: int, sentences: int, batch_size: int) -> R
     return load
 
 
-def scoring(system: System, sentences: int, fast: bool) -> Round:
-    """Scores the model's own 100-best lists, as a split whose sources repeat."""
+def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:
+    """Scores each validation sentence's first 100 candidates, as a split whose sources repeat."""
     task, models = system.load()
-    dataset, generator = task.dataset("valid"), system.generator(task, models, LIST_LENGTH)
+    dataset, (_, codec) = task.dataset("valid"), codecs(task)
+    lists = [[entry.text for entry in found.entries[:LIST_LENGTH]] for found in read_nbest(nbest)]
     task.cfg.generator = "fast" if fast else "fairseq"
     scorer = task.build_generator(models, GenerationConfig(score_reference=True))
 
     def load(number: int) -> Callable[[], Work]:
         sources, targets = [], []
         for i in _round_of(dataset, number, sentences if number else 2):
-            (nbest,) = task.inference_step(generator, models, dataset.collater([dataset[i]]))
-            sources += [dataset[i]["source"]] * len(nbest)
-            targets += [hypothesis["tokens"] for hypothesis in nbest]
+            sources += [dataset[i]["source"]] * len(lists[i])
+            targets += codec.encode(lists[i], as_stored=True)
         dictionary = task.target_dictionary
         pairs = LanguagePairDataset(
             sources,
@@ -92,9 +94,9 @@ def scoring(system: System, sentences: int, fast: bool) -> Round:
             dictionary,
             shuffle=False,
         )
-        lists = MultimodalDataset(pairs, keep_sources_together=fast)
+        split = MultimodalDataset(pairs, keep_sources_together=fast)
         # fairseq-generate's default size of batch.
-        batches = _collate(lists, lists.batch_by_size(lists.ordered_indices(), max_tokens=12000))
+        batches = _collate(split, split.batch_by_size(split.ordered_indices(), max_tokens=12000))
 
         def run() -> Work:
             found = [n for batch in batches for n in task.inference_step(scorer, models, batch)]

@@ -62,6 +62,8 @@ def main() -> None:
     if args.job == "extract":
         import timm  # noqa: F401  (so that neither side pays for it)
 
+        if any(file.suffix != ".jpg" for file in args.photos.iterdir()):
+            parser.error("the folder must hold .jpg files alone, so that both sides do the same")
         plain, command = plain_extraction, ["features", "extract", str(args.photos)]
     else:
         plain, command = plain_oracle, ["rescore", "oracle", "--tokenize", "none"]

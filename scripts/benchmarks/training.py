@@ -20,12 +20,13 @@ class Batches:
     """Each round gets other batches, so that no cache of shapes is flattered."""
 
     data: Path
+    split: str
     max_tokens: int
     each_round: int
 
     def of(self, task: Any) -> Callable[[int], list[Batch]]:
-        task.load_dataset("train")
-        dataset = task.dataset("train")
+        task.load_dataset(self.split)
+        dataset = task.dataset(self.split)
         np.random.seed(0)
         order, _ = dataset.filter_indices_by_size(dataset.ordered_indices(), self.max_tokens)
         groups = dataset.batch_by_size(order, self.max_tokens, required_batch_size_multiple=1)

@@ -24,3 +24,9 @@ def test_a_folder_of_foreign_subwords_takes_only_text_that_is_split(tmp_path):
     assert pieces.decode(pieces.encode(["a do@@ g", "a"], as_stored=True), True) == ["a dog", "a"]
     with pytest.raises(InputError, match="already split"):
         pieces.encode(["a dog"], as_stored=True)
+
+
+def test_subword_nmts_codes_split_new_text(tmp_path):
+    (tmp_path / "bpe.codes").write_text("#version: 0.2\nd o\n")
+    pieces = codec(tmp_path, "a do@@ g")
+    assert pieces.encode(["a dog"], as_stored=True)[0].tolist() == [4, 5, 6, 2]

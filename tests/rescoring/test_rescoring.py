@@ -11,6 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from fairseq_mmvnmt.rescoring.fitting import least_squares
+from fairseq_mmvnmt.rescoring.references import Reference
 from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
@@ -169,7 +170,7 @@ def test_model_features_are_fairseqs_scores_and_are_cached(
         assert "needs each sentence's image" in capsys.readouterr().err
     images = "--images data/test.images"
     assert mmvnmt(f"{tune} {images} -o w.json") == 0
-    with mock.patch("torch.load", side_effect=AssertionError):
+    with mock.patch("torch.nn.Module.load_state_dict", side_effect=AssertionError):
         assert mmvnmt(f"{tune} {images} -o again.json") == 0
     assert Path("w.json").read_text() == Path("again.json").read_text()
 
@@ -189,3 +190,21 @@ def test_model_features_are_fairseqs_scores_and_are_cached(
         }
         expected = [bits[i] * math.log(2) for i in range(21)]
         assert [row[name] for row in features] == pytest.approx(expected, abs=2e-3)
+
+
+def test_tuning_checks_directions_and_keeps_only_the_models_that_it_uses(moved, capsys):
+    tune = (
+        "rescore tune --nbest moses.gz --source data/test.en --reference data/test.de --data data "
+        "--forward forward.pt -o w.json --backward"
+    )
+    assert mmvnmt(f"{tune} forward.pt") == 1
+    assert "must translate de-en, not en-de" in capsys.readouterr().err
+    assert mmvnmt(f"{tune} backward.pt --images data/test.images --without forward*") == 0
+    Path("forward.pt").unlink()
+    assert mmvnmt("rescore apply --nbest moses.gz --source data/test.en --weights w.json") == 0
+
+
+def test_the_caches_key_follows_the_subwords(moved):
+    before = Reference.to(Path("forward.pt"), Path("data")).identity()
+    Path("data/sentencepiece.model").write_bytes(b"other")
+    assert Reference.to(Path("forward.pt"), Path("data")).identity() != before

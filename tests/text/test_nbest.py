@@ -39,6 +39,7 @@ MARIAN = "[2027-01-01] Loading model\n" + "".join(
     for rank, text in enumerate(texts)
 )
 BPE = "H-0\t-1\tein hu@@ nd\nH-0\t-2\tder hund\nH-1\t-1\nH-2\t-1\tläu@@ ft\n"
+SORTED = "H-0\t-2\tder hund\nH-0\t-1\tein hund\nH-1\t-1\t\nH-2\t-1\tläuft\n"
 DETOKENISED = "".join(
     f"H-{i}\t-1\tpieces\nD-{i}\t-1\t{text}\n" for i, texts in enumerate(EXPECTED) for text in texts
 )
@@ -61,7 +62,9 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("text", [MOSES, FAIRSEQ, BPE, DETOKENISED, NEMATUS, MARIAN])
+@pytest.mark.parametrize(
+    "text", [MOSES, FAIRSEQ, BPE, DETOKENISED, NEMATUS, MARIAN, SORTED, SORTED.replace("H-", "D-")]
+)
 def test_every_form_gives_plain_candidates_in_order(saved, text):
     assert texts(saved(text)) == EXPECTED
 
@@ -73,6 +76,10 @@ def test_every_form_gives_plain_candidates_in_order(saved, text):
         (MOSES.replace("2|||", "3|||"), "list:5: sentence 3 comes where sentence 2 is due"),
         (MOSES + MOSES, "list:6: sentence 0 comes where"),
         (MOSES + "2 ||| läu", "list:6: has 2 fields"),
+        ("0 ||| good ||| -0.5\n0 ||| bad ||| -9\n", "list:1: expected"),
+        ("".join(f"0 ||| a ||| f= 1 ||| -4.{i}\n" for i in range(1, 9))[:-2], "list:8: the last"),
+        ("0: H-0\t-1\ta\n", "holds no candidates"),
+        ("H-0\t-1\ta\nH-0\t-2\tb\nP-0\t-2\nP-0\t-1\n", "list:3: this P- line"),
         (MOSES + "2", "list:6: has 1 fields"),
         (MOSES + "2 ||| a ||| f= 1 ||| nan", "list:6: expected"),
         ("0 ||| a ||| b ||| f= 1 ||| 1", "list:1: expected"),
@@ -146,8 +153,14 @@ def test_a_list_of_another_source_is_refused(saved):
     lines = ["x" * n for n in random.Random(0).choices(range(1, 50), k=300)]
     moses = saved("".join(f"{i} ||| {line} ||| f= 1 ||| 1\n" for i, line in enumerate(lines)))
     assert len(merge(moses, source=saved("\n".join(lines), "source"))) == 300
-    with pytest.raises(InputError, match="lengths of their sentences are unrelated"):
-        merge(moses, source=saved("\n".join(lines[1:] + lines[:1]), "source"))
+    shifted = saved("\n".join(lines[1:] + lines[:1]), "shifted")
+    for lists, files in (
+        ([], {"source": shifted}),
+        ([], {"references": [shifted]}),
+        ([shifted], {}),
+    ):
+        with pytest.raises(InputError, match="lengths of their sentences are unrelated"):
+            merge(moses, *lists, **files)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli.arguments import by_name, positive
 from fairseq_mmvnmt.errors import InputError
@@ -38,8 +38,14 @@ def add_lists(parser: argparse.ArgumentParser, required: bool = True) -> None:
         metavar="N",
         help="take each list's first N, or one N a list",
     )
-    group.add_argument("--unescape", action="store_true", help="turn &apos; and the like into text")
+    add_unescape(group)
     group.add_argument("--source", type=Path, metavar="SRC", help="the text that was translated")
+
+
+def add_unescape(parser: Any) -> None:
+    parser.add_argument(
+        "--unescape", action="store_true", help="turn &apos; and the like into text"
+    )
 
 
 def add_references(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -99,6 +105,8 @@ def inputs(args: argparse.Namespace) -> Inputs:
 def candidate_bleu(args: argparse.Namespace) -> "CandidateBleu":
     from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, guess_tokenizer
 
+    if args.tokenize is None and args.reference[0].is_fifo():
+        raise InputError(f"{args.reference[0]} can be read only once, so pass --tokenize.")
     tokenize = args.tokenize or guess_tokenizer(read_lines(args.reference[0]))
     logger.info(f"BLEU is case-sensitive, with --tokenize {tokenize}")
     return CandidateBleu(tokenize, args.smooth == "exp")

@@ -16,9 +16,7 @@ def add_parser(actions: Any) -> None:
     for system in ("smt", "nmt"):
         parser.add_argument(f"--{system}", required=True, nargs="+", type=Path, metavar="LIST")
     parser.add_argument("--source", required=True, type=Path, metavar="SRC")
-    parser.add_argument(
-        "--unescape", action="store_true", help="turn &apos; and the like into text"
-    )
+    arguments.add_unescape(parser)
     arguments.add_bleu(parser)
     parser.add_argument(
         "--mapping",

@@ -54,12 +54,16 @@ def run(args: argparse.Namespace) -> None:
         )
 
         from fairseq_mmvnmt.rescoring.features import with_features
+        from fairseq_mmvnmt.rescoring.model_features import check_directions
         from fairseq_mmvnmt.rescoring.tuning import tune
 
+        check_directions(models)
         featured = with_features(arguments.feature_sources(args, lists, models))
         bleu = arguments.candidate_bleu(args)
         tuned = tune(featured, bleu, args.without, args.l2, args.folds, args.seed)
-        weights = Weights(tuned.weights, tuned.optional, models, lists.top, lists.unescape)
+        weights = Weights(
+            tuned.weights, tuned.optional, models.used_by(tuned.weights), lists.top, lists.unescape
+        )
         weights.save(partial, args.output.parent)
 
     gain = tuned.held_out - max(tuned.own_bests)

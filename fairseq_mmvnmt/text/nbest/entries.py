@@ -24,6 +24,10 @@ class SentenceList(NamedTuple):
     source: str | None = None  # if the list repeats it
 
 
+def best_first(entries: list[Entry], source: str | None = None) -> SentenceList:
+    return SentenceList(sorted(entries, key=lambda entry: -entry.score), source)
+
+
 def parse_features(features: str) -> dict[str, float]:
     """`LM0= -4 tm: 1 2` gives LM0, tm and tm.2. Raises ValueError for a word that is neither."""
     values: dict[str, float] = {}
@@ -46,7 +50,8 @@ def is_in_pieces(text: str) -> bool:
     return text.startswith(SPACE) or f" {SPACE}" in text
 
 
-def without_subwords(text: str, in_pieces: bool) -> str:
-    if in_pieces:
+def without_subwords(text: str, in_pieces: bool | None = None) -> str:
+    """By default the text itself says whether it is in SentencePiece's pieces."""
+    if is_in_pieces(text) if in_pieces is None else in_pieces:
         return join_pieces(text.split(" "))
     return _BPE_JOINT.sub("", text) if "@@" in text else text

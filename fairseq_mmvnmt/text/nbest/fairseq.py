@@ -18,6 +18,7 @@ from fairseq_mmvnmt.text.nbest.entries import (
     Entry,
     NumberedLines,
     SentenceList,
+    best_first,
     is_in_pieces,
     without_subwords,
 )
@@ -35,9 +36,9 @@ def read_fairseq(
         database.execute("create table lines (sentence, kind, rest, place)")
         database.executemany("insert into lines values (?, ?, ?, ?)", _rows(shards))
         database.execute("create index by_sentence on lines (sentence)")
-        _check_for_gaps(name, database)
         kinds = {kind for (kind,) in database.execute("select distinct kind from lines")}
         final = "D" if "D" in kinds else "H"  # D- lines are H- lines after --bpe and --tokenizer
+        _check_for_gaps(name, database, final)
         sample = database.execute("select rest from lines where kind = ? limit 999", (final,))
         texts = [text for (rest,) in sample if (text := rest.partition("\t")[2])]
         in_pieces = 2 * sum(map(is_in_pieces, texts)) > len(texts)  # with no --post-process
@@ -54,12 +55,12 @@ def _rows(shards: Iterable[tuple[Path, NumberedLines]]) -> Iterator[_Row]:
                 yield int(match[2]), match[1], match[3], f"{path}:{number}"
 
 
-def _check_for_gaps(name: object, database: sqlite3.Connection) -> None:
+def _check_for_gaps(name: object, database: sqlite3.Connection, kind: str) -> None:
     (last,) = database.execute("select max(sentence) from lines").fetchone()
-    query = "select distinct sentence from lines where kind = 'H' order by sentence"
+    query = "select distinct sentence from lines where kind = ? order by sentence"
     gaps: list[int] = []
     due = found = 0
-    for (sentence,) in itertools.chain(database.execute(query), [(last + 1,)]):
+    for (sentence,) in itertools.chain(database.execute(query, (kind,)), [(last + 1,)]):
         gaps += range(due, sentence)[: 5 - len(gaps)]
         due, found = sentence + 1, found + 1
     if gaps:
@@ -76,6 +77,11 @@ def _sentence(rows: Iterable[_Row], kinds: set[str], final: str, in_pieces: bool
         if kind == "S" and seen["S"]:
             raise InputError(f"{place}: sentence {sentence} comes a second time.")
         seen[kind].append((rest, place))
+        if kind in "DP" and "H" in kinds and len(seen[kind]) != len(seen["H"]):
+            raise InputError(
+                f"{place}: this {kind}- line does not follow its own H- line. Give fairseq's "
+                "output as it was written, or its H- lines alone."
+            )
         if len(seen[kind]) > MAX_CANDIDATES:
             raise InputError(f"{place}: a sentence has over {MAX_CANDIDATES:,} candidates.")
     if len({len(seen[kind]) for kind in kinds - {"S"}}) > 1:
@@ -95,4 +101,4 @@ def _sentence(rows: Iterable[_Row], kinds: set[str], final: str, in_pieces: bool
             raise InputError(f"{place}: expected a score, a tab and a translation, then P- scores.")
         entries.append(Entry(without_subwords(text, in_pieces), in_nats, features))
     source = seen["S"][0][0] if seen["S"] else None
-    return SentenceList(entries, source and without_subwords(source, is_in_pieces(source)))
+    return best_first(entries, source and without_subwords(source))

@@ -43,7 +43,8 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
     files = list(dict.fromkeys(filter(None, [inputs.source, inputs.images, *inputs.references])))
     streams: list[Iterator[Any]] = [read_nbest(*shards) for shards in inputs.lists]
     streams += map(read_lines, files)
-    checks = [_SourceCheck(name, inputs.source) for name in names if inputs.source]
+    anchor = inputs.source or next(iter(inputs.references), None)
+    checks = [_SourceCheck(name, anchor or names[0], bool(inputs.source)) for name in names]
 
     for number, row in enumerate(itertools.zip_longest(*streams)):
         if None in row:
@@ -54,7 +55,8 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
             odd = next(i for i, count in enumerate(counts) if count != counts[0])
             raise InputError(
                 f"{[*names, *files][odd]} has {counts[odd]:,} sentences but {names[0]} has "
-                f"{counts[0]:,}. One is cut off, or they belong to different source files."
+                f"{counts[0]:,}. One is cut off, or they belong to different source files; "
+                "empty lines count."
             )
         lines: dict[Path | None, str] = dict(zip(files, row[len(names) :], strict=True))
         source = lines.get(inputs.source, "")
@@ -66,7 +68,7 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
                 text = _ESCAPE.sub(_unescaped, entry.text) if inputs.unescape else entry.text
                 systems[-1].setdefault(places.setdefault(text, len(places)), entry)
         for check, found in zip(checks, row, strict=False):
-            check.add(number, source, found)
+            check.add(number, lines[anchor] if anchor else row[0].entries[0].text, found)
         references = [lines[path] for path in inputs.references]
         image = lines.get(inputs.images, "").strip()
         yield Sentence(number, list(places), systems, source, references, image)
@@ -95,24 +97,32 @@ class _SourceCheck:
     """Notices a list of the right length that translates something else.
 
     fairseq repeats the source, up to tokenisation and unknown words. Other lists give only
-    their lengths, which in a real translation follow the source's.
+    their lengths, which in a real translation follow the source's. With no source, the lengths
+    of the references or of the first list stand in.
     """
 
-    def __init__(self, name: str, source: Path) -> None:
-        self._name, self._source = name, source
+    def __init__(self, name: str, source: object, is_source: bool) -> None:
+        self._name, self._source, self._is_source = name, source, is_source
+        self._in_a_row = 0
         self._compared, self._differ, self._first = 0, 0, 0
         self._sums = [0] * 6  # of 1, x, y, x², y² and xy
 
     def add(self, number: int, source: str, found: SentenceList) -> None:
-        if found.source is None:
+        if found.source is None or not self._is_source:
             x, y = len(source), len(found.entries[0].text)
             terms = 1, x, y, x * x, y * y, x * y
             self._sums = [total + term for total, term in zip(self._sums, terms, strict=True)]
         elif "<unk>" not in found.source:
             self._compared += 1
-            if _letters(found.source) != _letters(source):
-                self._differ += 1
-                self._first = self._first or number + 1
+            differs = _letters(found.source) != _letters(source)
+            self._differ += differs
+            self._first = self._first or differs * (number + 1)
+            self._in_a_row = (self._in_a_row + 1) * differs
+            if self._in_a_row == 10:
+                raise InputError(
+                    f"{self._name} translates another file than {self._source}: ten S- lines in "
+                    f"a row differ, up to that of line {number + 1:,}."
+                )
 
     def finish(self) -> None:
         if self._differ > self._compared / 5:
@@ -124,7 +134,7 @@ class _SourceCheck:
         spread = math.sqrt((n * xx - x * x) * (n * yy - y * y))
         if n >= 200 and n * xy - x * y < 0.15 * spread:
             raise InputError(
-                f"{self._name} translates another file than {self._source}, or in another order: "
+                f"{self._name} does not belong with {self._source}, or is in another order: "
                 "the lengths of their sentences are unrelated."
             )
 

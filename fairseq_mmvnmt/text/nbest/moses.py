@@ -16,7 +16,7 @@ from fairseq_mmvnmt.text.nbest.entries import (
     Entry,
     NumberedLines,
     SentenceList,
-    is_in_pieces,
+    best_first,
     parse_features,
     without_subwords,
 )
@@ -32,6 +32,8 @@ def read_moses(path: Path, lines: NumberedLines) -> Iterator[SentenceList]:
     """Streams, as these tools write their sentences in order."""
     current, width, score_at = 0, 0, 0
     entries: list[Entry] = []
+    in_order = 0
+    out_of_order: list[int] = []  # the last two such lines
     for number, line in lines:
         fields = line.split("|||")
         if len(fields) == 1 and not _STUMP.fullmatch(line):
@@ -53,17 +55,24 @@ def read_moses(path: Path, lines: NumberedLines) -> Iterator[SentenceList]:
                 f"got {line[:60]!r}."
             ) from None
         if entries and sentence == current + 1:
-            yield _best_first(entries)
+            yield best_first(entries)
             current, entries = sentence, []
         if sentence != current:
             raise InputError(
                 f"{path}:{number}: sentence {sentence} comes where sentence "
                 f"{current + bool(entries)} is due. Sentences must run from 0 with no gap."
             )
+        if entries and entry.score > entries[-1].score:
+            out_of_order = [*out_of_order[-1:], number]
+        else:
+            in_order += bool(entries)
+        last = number
         entries.append(entry)
         if len(entries) > MAX_CANDIDATES:
             raise InputError(f"{path}:{number}: a sentence has over {MAX_CANDIDATES:,} candidates.")
-    yield _best_first(entries)
+    if in_order >= 5 and out_of_order == [last]:
+        raise InputError(f"{path}:{last}: the last score alone is out of order. It is cut off.")
+    yield best_first(entries)
 
 
 def _score_field(fields: list[str]) -> int:
@@ -80,19 +89,17 @@ def _score_field(fields: list[str]) -> int:
 
 
 def _entry(fields: list[str], score_at: int) -> Entry:
-    text = fields[1].strip(" \t")
+    text = fields[1].strip()
     if "|" in text:
         text = _SEGMENT.sub("", text).strip(" ")
-    text = without_subwords(text, is_in_pieces(text))
+    text = without_subwords(text)
     if score_at:
         entry = Entry(text, float(fields[score_at]), fields[score_at - 1])
     else:
         costs = list(map(float, fields[2].split() or [""]))
+        if min(costs) < 0:  # a log-probability, which read as a cost would reverse the list
+            raise ValueError
         entry = Entry(text, -sum(costs), f"cost= {fields[2]}")
     if math.isnan(entry.score):
         raise ValueError
     return entry
-
-
-def _best_first(entries: list[Entry]) -> SentenceList:
-    return SentenceList(sorted(entries, key=lambda entry: -entry.score))

@@ -8,10 +8,12 @@ from pathlib import Path
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest import fairseq, moses
-from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList
+from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList, without_subwords
 
 _LINES_OF_LOG = 10_000  # the most that may come before a list's first line
-_NOT_PLAIN = re.compile(r".*\| (INFO|WARNING) \||INFO:|Traceback \(|\s*[0-9]+\s*\|\|\|")
+_NOT_PLAIN = re.compile(
+    r".*\| (INFO|WARNING) \||INFO:|Traceback \(|\s*[0-9]+\s*\|\|\||.*\bH-[0-9]+\s+-?[0-9]"
+)
 
 
 def read_nbest(first: Path, *shards: Path) -> Iterator[SentenceList]:
@@ -36,7 +38,9 @@ def read_nbest(first: Path, *shards: Path) -> Iterator[SentenceList]:
             f"{first} holds no candidates. Expected Moses's '0 ||| text ||| features ||| score', "
             "fairseq's 'H-0<tab>score<tab>text', or one translation a line."
         )
-    return (SentenceList([Entry(line, 0)]) for _, line in itertools.chain(head, lines))
+    return (
+        SentenceList([Entry(without_subwords(line), 0)]) for _, line in itertools.chain(head, lines)
+    )
 
 
 def name_of(shards: Sequence[Path]) -> str:
