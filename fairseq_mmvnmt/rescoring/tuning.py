@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError
@@ -124,7 +125,8 @@ def fit(pool: Pool, penalty: float) -> Tensor:
         shares = mass / mass.new_zeros(len(pool.sizes)).index_add(0, owner, mass)[owner]
         expected = shares @ pool.statistics + 1e-3  # so that no logarithm meets 0
         precisions = expected[2 : 2 + ORDER] / expected[2 + ORDER :]
-        brevity = (1 - expected[1] / expected[0]).clamp(max=0)
+        # The best length is at the brevity penalty's corner, where L-BFGS would stall; round it.
+        brevity = -F.softplus(expected[1] / expected[0] - 1, beta=100)
         bleu = 100 * (precisions.log().mean() + brevity).exp()
         value = penalty * 1000 / len(pool.sizes) * weights.square().sum() - bleu
         value.backward()
