@@ -37,12 +37,11 @@ class Timings:
 _round: Round
 
 
-def _start(side: Side, threads: int) -> None:
+def _load(side: Side, threads: int) -> None:
     global _round
     logging.disable(logging.WARNING)
     torch.set_num_threads(threads)
     _round = side()
-    _round(0)()  # warms up; round 0 is never timed
 
 
 def _time(number: int) -> tuple[float, list[Any], float]:
@@ -58,8 +57,10 @@ def duel(sides: Mapping[str, Side], rounds: int, threads: int) -> dict[str, Timi
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in sides}
-        for name, side in sides.items():
-            workers[name].submit(_start, side, threads).result()
+        for loading in [workers[name].submit(_load, side, threads) for name, side in sides.items()]:
+            loading.result()
+        for worker in workers.values():
+            worker.submit(_time, 0).result()  # warms up
         for number in range(1, rounds + 1):
             for name, result in results.items():
                 rate, outputs, result.peak_megabytes = workers[name].submit(_time, number).result()
