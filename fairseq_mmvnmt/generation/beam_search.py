@@ -103,7 +103,7 @@ def _search(ensemble: Ensemble, options: SearchOptions, prefixes: Tensor | None)
 def _expand(
     ensemble: Ensemble, beams: _Beams, step: int, forced: Tensor | None, options: SearchOptions
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
-    """Advance every beam, a cacheful of sentences at a time; see `best_candidates`."""
+    """Advance every beam, a block of sentences at a time; see `best_candidates`."""
     live, width = beams.scores.shape
     at_once = max(1, rows_at_once(ensemble.width, beams.scores.device) // width)
     chunks = []

@@ -132,8 +132,12 @@ def default_device() -> str:
 
 
 def rows_at_once(width: int, device: torch.device) -> int:
-    """How many rows of `width` numbers to work on together: a cacheful, on a CPU."""
-    return max(16, (2**21 if device.type == "cpu" else 2**27) // width // 16 * 16)
+    """How many rows of `width` numbers to work on together.
+
+    On a CPU they stay under 32 MiB, above which glibc maps fresh pages for every block.
+    """
+    rows = min(1024, 7_500_000 // width) if device.type == "cpu" else 2**27 // width
+    return max(16, rows // 16 * 16)
 
 
 def at_least_float32(x: Tensor) -> Tensor:

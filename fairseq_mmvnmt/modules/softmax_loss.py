@@ -29,7 +29,7 @@ def target_log_probs(readout: Tensor, weight: Tensor, bias: Tensor, targets: Ten
 class SoftmaxLoss(torch.autograd.Function):
     """Summed label-smoothed loss (as fairseq defines it), and the summed plain NLL.
 
-    Gradients are taken in the forward pass, while each chunk's probabilities are in cache.
+    Gradients are taken in the forward pass, while each chunk's probabilities are at hand.
     """
 
     @staticmethod

@@ -2,10 +2,7 @@
 
 import argparse
 import importlib.util
-import logging
-import os
 import statistics
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -138,9 +135,6 @@ def time_scoring(args: argparse.Namespace) -> Iterator[str]:
 
 def main() -> None:
     args = parse()
-    warnings.simplefilter("ignore")  # fairseq's use of hydra draws several
-    os.environ["PYTHONWARNINGS"] = "ignore"
-    logging.disable(logging.WARNING)
     processor = torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__}, {processor}, {args.threads} threads, {args.rounds} rounds")
     for job in args.only:

@@ -4,7 +4,6 @@ Separate processes give each side its own peak memory, and keep this plugin's al
 settings away from the peers.
 """
 
-import logging
 import multiprocessing
 import resource
 import time
@@ -39,7 +38,6 @@ _round: Round
 
 def _load(side: Side, threads: int) -> None:
     global _round
-    logging.disable(logging.WARNING)
     torch.set_num_threads(threads)
     _round = side()
 
