@@ -12,7 +12,6 @@ from fairseq_mmvnmt.modules.cgru import Memory
 from fairseq_mmvnmt.modules.decoder import Decoder
 from fairseq_mmvnmt.modules.kernels import at_least_float32, prepacked, product
 
-_FEW_ROWS = 32
 GROUPS = 128  # the vocabulary is padded to a multiple of this, for `top_k.best_candidates`
 
 
@@ -44,13 +43,9 @@ class Ensemble:
         self, memories: Sequence[Memory], words: Tensor | None, states: Sequence[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Each member's next states (rows, hidden) and readouts (rows, embed)."""
-        which = None
-        if words is not None and words.is_cpu and len(words) > _FEW_ROWS:  # a GPU would wait
-            words, which = words.unique(return_inverse=True)
         members = zip(self.decoders, self._steps, memories, states, strict=True)
         done = [
-            decoder.advance(step, memory, words, state, which)
-            for decoder, step, memory, state in members
+            decoder.advance(step, memory, words, state) for decoder, step, memory, state in members
         ]
         return [member.state for member in done], [member.readout for member in done]
 

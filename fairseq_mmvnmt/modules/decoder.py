@@ -98,23 +98,14 @@ class Decoder(nn.Module):
         return Advance(states, self._readout(states, for_readout, contexts), attention)
 
     def advance(
-        self,
-        weights: StepWeights,
-        memory: Memory,
-        words: Tensor | None,
-        state: Tensor,
-        which: Tensor | None = None,
+        self, weights: StepWeights, memory: Memory, words: Tensor | None, state: Tensor
     ) -> Advance:
-        """One step, without gradients. `words` (rows,) is None before the first word.
-
-        With `which` (rows,), `words` are distinct, and it says which of them each row has.
-        """
+        """One step, without gradients. `words` (rows,) is None before the first word."""
         if words is None:
             embedded = state.new_zeros(state.size(0), self.widths[1])
         else:
             embedded = self.embedding(words, state.dtype)
-        terms = self.word(embedded) if which is None else self.word(embedded).index_select(0, which)
-        for_gru, for_readout = terms.split_with_sizes(self.widths, 1)
+        for_gru, for_readout = self.word(embedded).split_with_sizes(self.widths, 1)
         done = cgru.step(weights, memory, for_gru, state)
         readout = self._readout(done.second.state, for_readout, done.context)
         return Advance(done.second.state, readout, done.attention.flatten(0, 1))
