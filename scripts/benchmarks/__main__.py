@@ -16,7 +16,7 @@ from scripts.benchmarks.duel import Side, Timings, duel, matrix_multiply_peak
 from scripts.benchmarks.recipes import LSTM, ours
 from scripts.benchmarks.search import System
 
-JOBS = ["training", "batched", "ensemble", "single", "scoring"]
+JOBS = ["training", "large", "batched", "ensemble", "single", "scoring"]
 
 
 def parse() -> argparse.Namespace:
@@ -88,8 +88,12 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
 
 def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
     members = 4 if job == "ensemble" else 1
-    sentences = {"batched": args.sentences, "ensemble": args.batch_size}.get(job, 16)
-    batch_size = 1 if job == "single" else args.batch_size
+    sentences, batch_size = {
+        "large": (512, 512),  # near fairseq-generate's default of 12,000 tokens
+        "batched": (args.sentences, args.batch_size),
+        "ensemble": (args.batch_size, args.batch_size),
+        "single": (16, 1),
+    }[job]
     systems = {
         name: System(
             args.data, f"{ours('cgru', args.embed)} --generator {generator}", args.model, members
