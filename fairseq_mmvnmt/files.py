@@ -1,12 +1,15 @@
 """Hashing a file, and writing one so that a failure leaves nothing half-written."""
 
 import hashlib
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
+
+PARTIAL = ".partial-"
 
 
 def sha256(path: Path) -> str:
@@ -21,7 +24,7 @@ def sha256(path: Path) -> str:
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A temporary folder on `parent`'s file system, from which a rename is atomic."""
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent) as folder:
         yield Path(folder)
 
 
@@ -35,3 +38,8 @@ def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     with scratch_folder(path.parent) as folder:
         yield folder / path.name
         (folder / path.name).replace(path)
+
+
+def copy_file(source: Path, path: Path, overwrite: bool) -> None:
+    with new_file(path, overwrite) as partial:
+        shutil.copyfile(source, partial)

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from pathlib import Path
 from types import TracebackType
 
 from fairseq_mmvnmt.errors import InputError, report
@@ -19,9 +20,15 @@ def register() -> None:
     for module in _MODULES:
         importlib.import_module(f"fairseq_mmvnmt.{module}")
 
+    from fairseq.utils import import_user_module
+
     from fairseq_mmvnmt.models.checkpoints import allow_checkpoint_types
+    from fairseq_mmvnmt.tasks.command_guards import guard_commands
 
     allow_checkpoint_types()
+    user_dirs = getattr(import_user_module, "memo", ())
+    if any(Path(folder).resolve() == Path(__file__).resolve().parent for folder in user_dirs):
+        guard_commands()
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = _excepthook
 

@@ -25,6 +25,18 @@ def by_name(flag: str, values: Iterable[str]) -> dict[str, Path]:
     return paths
 
 
+def named_files(flag: str, groups: Iterable[list[str]]) -> dict[str, list[Path]]:
+    """Each group is a name and its files."""
+    files = {}
+    for name, *paths in groups:
+        if not paths:
+            raise InputError(f"{flag} takes a name and then its files, not only {name!r}.")
+        if name in files:
+            raise InputError(f"{name!r} is given twice.")
+        files[name] = list(map(Path, paths))
+    return files
+
+
 def add_seed(parser: argparse.ArgumentParser) -> None:
     def seed(text: str) -> int:
         if not text.isdecimal() or int(text) >= 2**32:

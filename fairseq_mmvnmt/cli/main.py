@@ -2,13 +2,40 @@
 
 import argparse
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from fairseq_mmvnmt import __version__
-from fairseq_mmvnmt.cli import demo, embed, features, prepare, probe, rescore, score, translate
+from fairseq_mmvnmt.cli import (
+    average,
+    demo,
+    doctor,
+    embed,
+    evaluate,
+    features,
+    prepare,
+    probe,
+    rescore,
+    score,
+    translate,
+)
 from fairseq_mmvnmt.errors import InputError, report
+
+_COMMANDS = (
+    prepare,
+    features,
+    translate,
+    score,
+    embed,
+    average,
+    evaluate,
+    probe,
+    rescore,
+    doctor,
+    demo,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,13 +46,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (prepare, features, translate, score, embed, probe, rescore, demo):
+    for command in _COMMANDS:
         command.add_parser(commands)
     args = parser.parse_args(arguments)
 
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     logging.getLogger("fairseq_mmvnmt").setLevel(logging.INFO)
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # on importing fairseq
+    # A scheduler's SIGTERM then unwinds as Ctrl-C does, which removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import STDIN, read_lines
+from fairseq_mmvnmt.text.lines import STDIN, read_aligned, read_lines
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.inference.translator import Translator
@@ -72,16 +72,6 @@ def read_sentences(args: argparse.Namespace) -> list[str]:
         if "\n" in sentence or sentence.encode(errors="replace").decode() != sentence:
             raise InputError(f"A sentence must be one line of UTF-8 text, not {sentence[:60]!r}.")
     return args.sentences or list(read_lines(args.input or STDIN))
-
-
-def read_aligned(path: Path, sentences: int) -> list[str]:
-    lines = list(read_lines(path))
-    if len(lines) != sentences:
-        raise InputError(
-            f"There are {sentences:,} sentences but {path} has {len(lines):,} lines.\n"
-            "They must match line for line, and empty lines count."
-        )
-    return lines
 
 
 def read_images(args: argparse.Namespace, sentences: int) -> list[str | None]:

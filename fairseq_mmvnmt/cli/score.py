@@ -9,6 +9,7 @@ from typing import Any
 from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.text.lines import read_aligned
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def _scores(args: argparse.Namespace) -> Iterator[str]:
     sentences = models.read_sentences(args)
     count = len(sentences)
     files = [args.target, args.contrast] if args.contrast else [args.target]
-    sides = [models.read_aligned(path, count) for path in files]
+    sides = [read_aligned(path, count) for path in files]
     images = models.read_images(args, count)
     translator = models.load_translator(args)
     scores = [translator.score(sentences, side, images, samples=args.samples) for side in sides]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq.data import BaseWrapperDataset, LanguagePairDataset
+from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
 
 from fairseq_mmvnmt.images.sentences import SentenceImages
 from fairseq_mmvnmt.images.tables import NO_IMAGE, Rows
@@ -26,7 +26,7 @@ class MultimodalDataset(BaseWrapperDataset):
         super().__init__(pairs)
         self.src, self.tgt = pairs.src, pairs.tgt
         self.images = images
-        self.modes = modes
+        self.modes, self._seed = modes, seed
         self.keep_sources_together = keep_sources_together
         self._shuffled = images.shuffled_rows(seed) if images and "shuffled" in modes else None
 
@@ -50,7 +50,10 @@ class MultimodalDataset(BaseWrapperDataset):
     def ordered_indices(self) -> Rows:
         if self.keep_sources_together:  # an n-best list's lines then share their batch
             return np.argsort(self.dataset.src_sizes, kind="stable")
-        return self.dataset.ordered_indices()
+        # fairseq-fixed seeds this with the epoch at which the process starts, so a resumed run
+        # would get other batches. This is its seed for a fresh run.
+        with data_utils.numpy_seed(self._seed + 1):
+            return self.dataset.ordered_indices()
 
     def filter_indices_by_size(self, indices: Rows, max_sizes: Any) -> tuple[Rows, list[int]]:
         return self.dataset.filter_indices_by_size(indices, max_sizes)

@@ -1,5 +1,6 @@
 """Text, image lists and features in; a folder that fairseq can train from out."""
 
+import filecmp
 import itertools
 import logging
 import re
@@ -10,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_mmvnmt.data.binarize import binarize, write_dictionary
-from fairseq_mmvnmt.data.folder import RECORD, SUBWORDS, FolderRecord, read_subwords
+from fairseq_mmvnmt.data.folder import IMAGES, RECORD, SUBWORDS, FolderRecord, read_subwords
 from fairseq_mmvnmt.data.prepare_images import ImageInputs, prepare_images
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import scratch_folder
+from fairseq_mmvnmt.files import PARTIAL, scratch_folder
 from fairseq_mmvnmt.text.lines import OPENERS, read_lines, write_lines
 from fairseq_mmvnmt.text.subwords import Subwords
 
@@ -72,9 +73,21 @@ def _publish(work: Path, output: Path) -> None:
     if not output.exists():
         work.replace(output)
         return
+    for file in work.iterdir():
+        old = output / file.name
+        if file.name not in (IMAGES, RECORD) and old.exists() and not filecmp.cmp(file, old, False):
+            raise InputError(f"{old} exists, and would be replaced. Move it out of the folder.")
     # The record goes last: until it moves, the new splits can be added again.
     for file in sorted(work.iterdir(), key=lambda file: file.name == RECORD):
         file.replace(output / file.name)
+
+
+def _is_free(output: Path) -> bool:
+    """Whether it is an empty folder, but for what a killed `prepare` left."""
+    if not output.is_dir():
+        return False
+    killed_while_publishing = any(output.glob(f"{PARTIAL}*/folder/{RECORD}"))
+    return killed_while_publishing or all(f.name.startswith(PARTIAL) for f in output.iterdir())
 
 
 def _check_request(text: TextInputs, before: FolderRecord | None, output: Path) -> None:
@@ -90,7 +103,7 @@ def _check_request(text: TextInputs, before: FolderRecord | None, output: Path) 
             raise InputError(f"{split!r} cannot name a split; use letters, digits, _ and -.")
 
     if before is None:
-        if output.exists() and (output.is_file() or any(output.iterdir())):
+        if output.exists() and not _is_free(output):
             raise InputError(f"{output} exists, and `mmvnmt prepare` did not make it.")
         if "train" not in text.prefixes:
             raise InputError(f"{output} is a new folder, so it needs --train.")

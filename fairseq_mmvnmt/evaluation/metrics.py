@@ -1,14 +1,17 @@
 """Corpus metrics as sums of each sentence's statistics, which is what a paired test needs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU, CHRF
 
+from fairseq_mmvnmt.errors import InputError
+
 Statistics = NDArray[np.float64]  # (sentences, numbers)
+References = Sequence[Sequence[str]]  # (references, sentences)
 
 
 @dataclass(frozen=True)
@@ -20,19 +23,49 @@ class Measured:
     def score(self) -> float:
         return self.from_totals(self.statistics.sum(0).tolist())
 
+    def of(self, sentences: Sequence[int]) -> "Measured":
+        return replace(self, statistics=self.statistics[list(sentences)])
 
-def text_metrics(tokenized: bool) -> dict[str, Any]:
-    """sacrebleu's BLEU and chrF. Text that is `tokenized` is not tokenised again."""
-    return {"BLEU": BLEU(tokenize="none" if tokenized else "13a", force=True), "chrF": CHRF()}
+    def sentence_scores(self) -> list[float]:
+        return [self.from_totals(row) for row in self.statistics.tolist()]
 
 
-def measure(metric: Any, hypotheses: Sequence[str], references: Sequence[str]) -> Measured:
-    # These two methods are what sacrebleu's own significance tests call.
-    statistics = metric._extract_corpus_statistics(hypotheses, [references])
-    return Measured(
-        np.array(statistics, np.float64),
-        lambda totals: metric._compute_score_from_stats(totals).score,
-    )
+def pooled(runs: Sequence[Measured]) -> Measured:
+    """Several runs as one system, which has each sentence's mean statistics."""
+    return replace(runs[0], statistics=np.mean([run.statistics for run in runs], 0))
+
+
+class Metric(Protocol):
+    """Knows the references, and measures one translation of them all."""
+
+    signature: str
+
+    def __call__(self, hypotheses: Sequence[str]) -> Measured: ...
+
+
+class Sacrebleu:
+    def __init__(self, metric: Any) -> None:
+        self.metric = metric
+        self.signature = str(metric.get_signature())
+
+    def __call__(self, hypotheses: Sequence[str]) -> Measured:
+        # These two methods are what sacrebleu's own significance tests call.
+        statistics = self.metric._extract_corpus_statistics(hypotheses, None)
+        return Measured(
+            np.array(statistics, np.float64),
+            lambda totals: self.metric._compute_score_from_stats(totals).score,
+        )
+
+
+def text_metrics(
+    references: References, tokenize: str, lowercase: bool = False
+) -> dict[str, Sacrebleu]:
+    try:
+        bleu = BLEU(lowercase, force=True, tokenize=tokenize, references=references)
+    except RuntimeError as error:  # a tokeniser that needs another package
+        raise InputError(str(error)) from None
+    chrf = CHRF(lowercase=lowercase, references=references)
+    return {"BLEU": Sacrebleu(bleu), "chrF": Sacrebleu(chrf)}
 
 
 def mean_nll(log_probs: Sequence[float], tokens: Sequence[int]) -> Measured:

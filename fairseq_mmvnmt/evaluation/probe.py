@@ -10,8 +10,8 @@ from torch import Tensor
 from fairseq_mmvnmt.criterions.elbo import ACTIVE_NATS
 from fairseq_mmvnmt.data.folder import FolderRecord
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, measure, text_metrics
-from fairseq_mmvnmt.evaluation.significance import paired_p_value
+from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, text_metrics
+from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, paired_p_value
 from fairseq_mmvnmt.images.sentences import OR_DO_WITHOUT, NoImagesError
 from fairseq_mmvnmt.images.tables import NO_IMAGE
 from fairseq_mmvnmt.inference.engine import Batch, Engine, Examples
@@ -19,7 +19,6 @@ from fairseq_mmvnmt.modules.image import IMAGE_MODES
 
 logger = logging.getLogger(__name__)
 
-SIGNIFICANT = 0.01
 MIN_IMAGES = 12  # with n images, no p-value can be below 2 / 2**n
 
 
@@ -61,7 +60,7 @@ def probe(engine: Engine, split: str, beam: int, top: int) -> Probe:
     source_codec, target_codec = engine.codecs
     references = target_codec.decode(examples.targets, as_stored=True, references=True)
     record = FolderRecord.read(Path(engine.task.cfg.data))
-    metrics = text_metrics(tokenized=record is None or record.tokenized)
+    metrics = text_metrics([references], "none" if record is None or record.tokenized else "13a")
 
     texts, log_probs = {}, {}
     measured: dict[str, dict[str, Measured]] = {}
@@ -73,7 +72,7 @@ def probe(engine: Engine, split: str, beam: int, top: int) -> Probe:
             ]
             log_probs[mode] = engine.log_probs(examples)
         texts[mode] = target_codec.decode(best, as_stored=True)
-        measured[mode] = {name: measure(m, texts[mode], references) for name, m in metrics.items()}
+        measured[mode] = {name: metric(texts[mode]) for name, metric in metrics.items()}
         measured[mode]["NLL"] = mean_nll(log_probs[mode], list(map(len, examples.targets)))
 
     groups, seed = examples.images.rows, engine.task.cfg.seed
@@ -109,7 +108,7 @@ def probe(engine: Engine, split: str, beam: int, top: int) -> Probe:
         changed={mode: len(found) for mode, found in differ.items()},
         latent=_latent_use(engine, examples),
         most_changed=most_changed,
-        signatures={name: str(metric.get_signature()) for name, metric in metrics.items()},
+        signatures={name: metric.signature for name, metric in metrics.items()},
         verdict=verdict(scores, p_values["shuffled"]),
     )
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fairseq_mmvnmt.evaluation.probe import SIGNIFICANT, Probe
-from fairseq_mmvnmt.evaluation.significance import TRIALS
+from fairseq_mmvnmt.evaluation.probe import Probe
+from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, TRIALS
 
 _VERDICTS = {
     "used": "the image is used. Real images give better translations than shuffled ones, and "

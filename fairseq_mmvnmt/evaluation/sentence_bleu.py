@@ -1,9 +1,7 @@
 """BLEU statistics of many candidates against the same references, counted with NumPy."""
 
 import itertools
-import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +9,6 @@ from sacrebleu.metrics import BLEU
 
 ORDER = 4
 Counts = NDArray[np.int64]  # (candidates, 10): length, the reference's, 4 matches, 4 totals
-
-
-def guess_tokenizer(references: Iterable[str]) -> str:
-    """sacrebleu's `none` unless most final stops touch their word, and then its `13a`."""
-    ends = Counter(m[1] == " " for line in references if (m := re.search(r"(.)[.!?。]\s*$", line)))
-    return "13a" if ends[False] > ends[True] else "none"
 
 
 class CandidateBleu:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from fairseq_mmvnmt.evaluation.metrics import Measured
 
+SIGNIFICANT = 0.01
 TRIALS = 10_000
 _TRIALS_AT_ONCE = 100
 

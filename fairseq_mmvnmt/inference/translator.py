@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import overload
 
@@ -35,6 +35,13 @@ class Embeddings:
     source: NDArray[np.float32]  # (sentences, 2 hidden): the mean annotation
     z_mean: NDArray[np.float32]  # (sentences, latent) of the prior; no columns for a cgru
     z_log_variance: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Attention:
+    source: list[str]  # subwords, as the model saw them
+    target: list[str]
+    weights: NDArray[np.float32]  # (target, source); each row sums to 1
 
 
 class Translator:
@@ -132,18 +139,42 @@ class Translator:
         samples: int = 0,
     ) -> list[Score]:
         """log p of each translation: at the prior's mean, or importance-sampled over z."""
-        _check_count(sentences, translations, "translations")
         if samples < 0:
             raise InputError(f"samples must be 0 or more, not {samples}.")
-        given = self._examples(sentences, images, for_posterior=samples > 0)
-        targets = self._target.encode(translations, self._tokenized)
-        examples = Examples(given.sources, given.images, targets)
+        examples = self._pairs(sentences, translations, images, for_posterior=samples > 0)
         if samples:
             with self.engine.seeded():
                 totals = self.engine.marginal_log_probs(examples, samples)
         else:
             totals = self.engine.log_probs(examples)
-        return list(map(Score, totals, map(len, targets)))
+        return list(map(Score, totals, map(len, examples.targets or ())))
+
+    def attention(
+        self,
+        sentences: Sequence[str],
+        translations: Sequence[str],
+        images: Sequence[Image] | None = None,
+    ) -> list[Attention]:
+        """Where the model looks as it reads each translation."""
+        model = self.engine.only_model("Attention")
+        sides = model.encoder.dictionary, model.decoder.dictionary
+
+        def maps(batch: Batch) -> Iterator[Attention]:
+            inputs = batch["net_input"]
+            memory = model.encoder(inputs["src_tokens"], images=inputs.get("images"))
+            _, attention = model.network.decode(inputs["prev_output_tokens"], memory)
+            refuse_nan(attention)
+            rows = model.masked(inputs["src_tokens"]).tolist(), batch["target"].tolist()
+            for *pair, weights, padding in zip(*rows, attention, memory.padding, strict=True):
+                source, target = (
+                    [words[token] for token in tokens if token != words.pad()]
+                    for words, tokens in zip(sides, pair, strict=True)
+                )
+                weights = weights[: len(target), padding[0] == 0]
+                image = ["<image>"] * (weights.size(1) - len(source))
+                yield Attention(image + source, target, weights.cpu().numpy())
+
+        return self.engine.each(self._pairs(sentences, translations, images), maps)
 
     def embed(self, sentences: Sequence[str], images: Sequence[Image] | None = None) -> Embeddings:
         sizes = self.engine.only_model("Embedding").network.sizes
@@ -167,6 +198,17 @@ class Translator:
         sources = self._source.encode(sentences, self._tokenized)
         needed = for_posterior or any(model.translates_with_images for model in self.engine.models)
         return Examples(sources, self._images(images, needed, _blank(sentences)))
+
+    def _pairs(
+        self,
+        sentences: Sequence[str],
+        translations: Sequence[str],
+        images: Sequence[Image] | None,
+        for_posterior: bool = False,
+    ) -> Examples:
+        _check_count(sentences, translations, "translations")
+        given = self._examples(sentences, images, for_posterior)
+        return replace(given, targets=self._target.encode(translations, self._tokenized))
 
     def _search(
         self,

@@ -51,11 +51,12 @@ class DecoderAdapter(FairseqIncrementalDecoder):
     ) -> tuple[Tensor, dict[str, list[Tensor]]]:
         """Logits (batch, length, vocabulary), and attention; length is 1 when incremental."""
         network = self._model[0].network
+        extra = int(network.image is not None and network.latent is None)  # the image's column
         if incremental_state is None:
             logits, attention = network.decode(prev_output_tokens, encoder_out)
             if not network.training:
                 refuse_nan(logits[:, :, 0])
-            return logits, {"attn": [attention]}
+            return logits, {"attn": [attention[:, :, extra:]]}
 
         decoder = network.decoder
         words, cache = prev_output_tokens[:, -1], self.get_incremental_state(incremental_state, "")
@@ -68,7 +69,9 @@ class DecoderAdapter(FairseqIncrementalDecoder):
         )
         cache["state"] = done.state
         refuse_nan(done.readout)  # fairseq's search would turn NaN into -inf and carry on
-        return decoder.logits(done.readout).unsqueeze(1), {"attn": [done.attention.unsqueeze(1)]}
+        return decoder.logits(done.readout).unsqueeze(1), {
+            "attn": [done.attention[:, None, extra:]]
+        }
 
     def reorder_incremental_state(
         self, incremental_state: dict[str, Any], new_order: Tensor

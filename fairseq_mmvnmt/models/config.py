@@ -1,4 +1,4 @@
-"""The options of the three models, which a checkpoint saves.
+"""The options of the models, which a checkpoint saves.
 
 fairseq's parser needs `Optional[...]` here, and real types rather than strings.
 """
@@ -9,9 +9,10 @@ from typing import Any, Optional
 
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no `readout`, and its default is what those models used
 
 ImageNorm: Any = ChoiceEnum(["l2", "none"])
+Readout: Any = ChoiceEnum(["tanh", "lexical"])
 Posterior: Any = ChoiceEnum(["relative", "independent"])
 
 
@@ -31,6 +32,7 @@ class CGRUConfig(FairseqDataclass):
     encoder_hidden_size: int = option(256, "width of each direction of the encoder")
     decoder_hidden_size: int = option(256, "width of the decoder's state and its attention")
     share_all_embeddings: bool = option(False, "use the target embeddings for the source too")
+    readout: Readout = option("tanh", "the paper's, or a linear one that also reads source words")
     dropout: float = option(0.3, "dropout on embeddings, annotations and the readout")
     embed_dropout: Optional[float] = option(None, "overrides --dropout on embeddings")
     annotation_dropout: Optional[float] = option(None, "overrides --dropout on annotations")
@@ -53,20 +55,25 @@ class VNMTConfig(CGRUConfig):
 
 
 @dataclass
-class MMVNMTConfig(VNMTConfig):
-    image_embed_dim: int = option(256, "width of the projected image")
+class CGRUImageConfig(CGRUConfig):
     image_norm: ImageNorm = option("l2", "scale each image vector to unit length, or leave it")
     image_dropout: float = option(0.1, "the share of images that training withholds")
-    text_only_prior: bool = option(
-        False, "show the image to the posterior alone, so that translating needs none"
-    )
 
     image_width: int = recorded(0)
     image_extractor: str = recorded("")
     trained_image_mode: str = recorded("real")
 
 
-_PAPER = {
+@dataclass
+class MMVNMTConfig(VNMTConfig, CGRUImageConfig):
+    image_embed_dim: int = option(256, "width of the projected image")
+    text_only_prior: bool = option(
+        False, "show the image to the posterior alone, so that translating needs none"
+    )
+
+
+# The sizes and the plain objective of Toyama et al. (2016).
+PAPER = {
     "encoder_embed_dim": 256,
     "decoder_embed_dim": 256,
     "latent_dim": 512,
@@ -76,13 +83,13 @@ _PAPER = {
     "image_dropout": 0.0,
     "image_norm": "none",
 }
+TUNED = {"readout": "lexical", "dropout": 0.35}  # for thirty epochs of Multi30k
 
 
-def as_in_the_paper(config: Any) -> type:
-    """`config`, with the sizes and the plain objective of Toyama et al. (2016) as its defaults."""
+def with_defaults(config: Any, name: str, defaults: dict[str, Any]) -> type:
     changed = [
-        (entry.name, entry.type, option(_PAPER[entry.name], entry.metadata["help"]))
+        (entry.name, entry.type, option(defaults[entry.name], entry.metadata["help"]))
         for entry in fields(config)
-        if entry.name in _PAPER
+        if entry.name in defaults
     ]
-    return make_dataclass(f"Paper{config.__name__}", changed, bases=(config,))
+    return make_dataclass(f"{name.title()}{config.__name__}", changed, bases=(config,))

@@ -1,4 +1,4 @@
-"""`cgru`, `vnmt` and `mmvnmt` as fairseq models."""
+"""`cgru`, `vnmt`, `mmvnmt` and `cgru_image` as fairseq models."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from fairseq_mmvnmt.modules.network import Losses, Network, Request, Sizes
 
 
 class TranslationModel(FairseqEncoderDecoderModel):
-    """All three models; which one it is follows from the options that `cfg` has."""
+    """Every model; which one it is follows from the options that `cfg` has."""
 
     def __init__(self, cfg: Any, task: Any) -> None:
         BaseFairseqModel.__init__(self)
@@ -63,9 +63,9 @@ class TranslationModel(FairseqEncoderDecoderModel):
             return Images(torch.zeros(source.size(0), width, device=source.device), absent)
         if batch is None:
             raise InputError(
-                "This model needs each sentence's image, and got text alone. Use fairseq-generate "
-                "with --task multimodal_translation. To translate without images, pass that task "
-                "and --image-mode none."
+                "This model needs each sentence's image, and got text alone. Pass --task "
+                "multimodal_translation, and to fairseq-interactive --image-list too. To translate "
+                "without images, pass that task and --image-mode none."
             )
         if self.image_mode == "noise":
             return noise_images(batch, width, *self._draw())
@@ -141,13 +141,15 @@ def check_saved_config(cfg: Any, task: Any) -> None:
 def _sizes(cfg: Any, task: Any) -> Sizes:
     if cfg.share_all_embeddings and task.source_dictionary != task.target_dictionary:
         raise InputError("--share-all-embeddings needs one dictionary for both languages.")
-    if cfg.share_all_embeddings and cfg.encoder_embed_dim != cfg.decoder_embed_dim:
+    lexical = cfg.readout == "lexical"
+    if (cfg.share_all_embeddings or lexical) and cfg.encoder_embed_dim != cfg.decoder_embed_dim:
+        flag = "--readout lexical" if lexical else "--share-all-embeddings"
         raise InputError(
-            "--share-all-embeddings needs --encoder-embed-dim and --decoder-embed-dim to be "
+            f"{flag} needs --encoder-embed-dim and --decoder-embed-dim to be "
             f"equal, not {cfg.encoder_embed_dim} and {cfg.decoder_embed_dim}."
         )
     if cfg.get("image_width") == 0:
-        raise InputError("--arch mmvnmt needs --task multimodal_translation.")
+        raise InputError("A model with images needs --task multimodal_translation.")
     for name, value in cfg.items():
         flag = f"--{name.replace('_', '-')}"
         if name.endswith(("_dim", "_size")) and value < 1:
@@ -167,13 +169,14 @@ def _sizes(cfg: Any, task: Any) -> Sizes:
         encoder_hidden=cfg.encoder_hidden_size,
         decoder_hidden=cfg.decoder_hidden_size,
         share_embeddings=cfg.share_all_embeddings,
+        lexical_readout=lexical,
         embed_dropout=dropout(cfg.embed_dropout),
         annotation_dropout=dropout(cfg.annotation_dropout),
         readout_dropout=dropout(cfg.readout_dropout),
         latent=cfg.get("latent_dim", 0),
         latent_hidden=cfg.get("latent_hidden_size", 0),
         image_width=cfg.get("image_width", 0),
-        image_embed=cfg.get("image_embed_dim", 0),
+        image_embed=cfg.get("image_embed_dim", cfg.encoder_embed_dim),
         unit_length_images=cfg.get("image_norm") == "l2",
         image_dropout=cfg.get("image_dropout", 0),
         prior_sees_image=not cfg.get("text_only_prior", False),
@@ -186,7 +189,12 @@ ARCHITECTURES: dict[str, type] = {
     "vnmt": config.VNMTConfig,
     "mmvnmt": config.MMVNMTConfig,
 }
-ARCHITECTURES |= {f"{name}_paper": config.as_in_the_paper(c) for name, c in ARCHITECTURES.items()}
+ARCHITECTURES |= {
+    f"{name}_{preset}": config.with_defaults(options, preset, defaults)
+    for name, options in ARCHITECTURES.items()
+    for preset, defaults in (("paper", config.PAPER), ("tuned", config.TUNED))
+}
+ARCHITECTURES["cgru_image"] = config.CGRUImageConfig
 
 for _name, _config in ARCHITECTURES.items():
     # fairseq keeps the options on the class, so each name needs a class of its own.

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,32 +17,48 @@ from fairseq_mmvnmt.models.translation_model import (
 logger = logging.getLogger(__name__)
 
 # The endings of the options that decide what a weight means.
-_SHAPING = ("_dim", "_size", "_embeddings", "_norm", "_width", "posterior")
+_SHAPING = ("_dim", "_size", "_embeddings", "_norm", "_width", "posterior", "readout")
 # Where a new part feeds an old one. At zero, the new part changes no score.
 _LATENT_JUNCTION = "network.latent.to_decoder.weight"
 _IMAGE_JUNCTIONS = {f"network.latent.{part}.inputs.image.weight" for part in ("prior", "posterior")}
+_IMAGE_WORD = "network.image.linear.weight"
 
 
-def warm_start(model: TranslationModel, path: Path, task: Any) -> None:
-    """Copy the checkpoint's weights, so that `model`'s prior gives exactly its scores."""
-    cfg, trained = read_checkpoint(path)
-    saved = cfg.model
+class Origin(NamedTuple):
+    path: Path
+    cfg: Any  # the model's
+    weights: dict[str, torch.Tensor]
+
+    @staticmethod
+    def read(path: Path) -> "Origin":
+        cfg, weights = read_checkpoint(path)
+        return Origin(path, cfg.model, weights)
+
+
+def check_same_shape(saved: Any, cfg: Any, path: Path) -> None:
+    """Some of these options change no tensor's shape, so loading alone would not notice."""
+    for option, value in {"readout": "tanh", **saved}.items():
+        if option.endswith(_SHAPING) and cfg.get(option, value) != value:
+            raise InputError(
+                f"{path} has --{option.replace('_', '-')} {value}, and this model {cfg[option]}. "
+                "They must be equal for training to go on from it."
+            )
+
+
+def warm_start(model: TranslationModel, origin: Origin, task: Any) -> None:
+    """Copy the checkpoint's weights, so that a latent `model`'s prior gives exactly its scores."""
+    path, saved, trained = origin
     if (name := getattr(saved, "_name", None)) not in ARCHITECTURES:
         raise InputError(f"--warm-start needs a cgru, vnmt or mmvnmt; {path} is {name!r}.")
     check_saved_config(saved, task)
     weights = model.state_dict()
-    if trained.keys() - weights.keys():
+    moves_image = name == "cgru_image" != model.cfg._name
+    if trained.keys() - weights.keys() or moves_image:
         raise InputError(f"{path} ({name}) has parts that this {model.cfg._name} lacks.")
-    for option, value in saved.items():
-        shapes_weights = option.endswith(_SHAPING)
-        if shapes_weights and model.cfg[option] != value:
-            raise InputError(
-                f"{path} has --{option.replace('_', '-')} {value}, and this model "
-                f"{model.cfg[option]}. They must be equal for --warm-start."
-            )
+    check_same_shape(saved, model.cfg, path)
 
     new = weights.keys() - trained.keys()
-    junctions = new & {_LATENT_JUNCTION} or new & _IMAGE_JUNCTIONS
+    junctions = new & {_LATENT_JUNCTION} or new & _IMAGE_JUNCTIONS or new & {_IMAGE_WORD}
     zeros = {key: torch.zeros_like(weights[key]) for key in junctions}
     model.load_state_dict(weights | zeros | trained)
     logger.info(f"warm start: {len(trained)} of {len(weights)} tensors come from {path}")

@@ -15,6 +15,8 @@ from fairseq_mmvnmt.modules.gru import recurrent_layer
 from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
 
+LEXICAL_GAIN = 0.5
+
 
 class Advance(NamedTuple):
     state: Tensor  # (rows, hidden): s_j
@@ -23,7 +25,11 @@ class Advance(NamedTuple):
 
 
 class Decoder(nn.Module):
-    """W_o is the target embedding, so the readout is as wide as that."""
+    """W_o is the target embedding, so the readout is as wide as that.
+
+    So narrow a tanh saturates. A `lexical` readout has none, and adds Σ α_ji E x_i: a short
+    way from a source word to its translation.
+    """
 
     def __init__(
         self,
@@ -32,8 +38,10 @@ class Decoder(nn.Module):
         hidden: int,
         annotation_dropout: float,
         readout_dropout: float,
+        lexical: bool,
     ) -> None:
         super().__init__()
+        self.lexical = lexical
         vocabulary, embed = embedding.weight.shape
         self.widths = [3 * hidden, embed]  # of `word` and `values`: a GRU's share, the readout's
         self.embedding = embedding
@@ -60,9 +68,12 @@ class Decoder(nn.Module):
         states = self.annotation_dropout(source.states).flatten(0, 1)
         keys = at_least_float32(affine(states, 2 * self.keys.weight, 2 * self.keys.bias))
         padding = keys.new_zeros(shape).masked_fill_(~source.real, -math.inf)
+        values = at_least_float32(self.values(states)).unflatten(0, shape)
+        if self.lexical:
+            values = values + F.pad(LEXICAL_GAIN * source.words, (self.widths[0], 0))
         return Memory(
             keys=keys.unflatten(0, shape),
-            values=at_least_float32(self.values(states)).unflatten(0, shape),
+            values=values,
             padding=padding.unsqueeze(1),
             initial=self.initial(source.mean).tanh(),
         )
@@ -116,5 +127,5 @@ class Decoder(nn.Module):
 
     def _readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
         """tanh(L_s s_j + L_y E y_{j-1} + L_c c_j), times W_o's gain."""
-        readout = (self.from_state(state) + from_word + from_context).tanh()
-        return SOFTMAX_GAIN * self.readout_dropout(readout)
+        readout = self.from_state(state) + from_word + from_context
+        return SOFTMAX_GAIN * self.readout_dropout(readout if self.lexical else readout.tanh())

@@ -36,6 +36,14 @@ class Annotations:
     states: Tensor  # (batch, length, 2 hidden): h_i, zero at padding
     real: Tensor  # (batch, length): False at padding
     mean: Tensor  # (batch, 2 hidden): h_f, the mean over real tokens
+    words: Tensor  # (batch, length, embed): E x_i
+
+
+def with_first_word(embedded: Tensor, real: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
+    """Both, one column longer on the left, with `word` (batch, width) before each sentence."""
+    before = F.one_hot(real.byte().argmax(1), real.size(1) + 1).bool()
+    embedded = torch.where(before.unsqueeze(2), word.unsqueeze(1), F.pad(embedded, (0, 0, 1, 0)))
+    return embedded, F.pad(real, (1, 0)) | before
 
 
 class BidirectionalGRU(nn.Module):
@@ -56,4 +64,4 @@ class BidirectionalGRU(nn.Module):
             )
         ]
         states = torch.cat(halves, 2)
-        return Annotations(states, real, states.sum(1) / real.sum(1, keepdim=True))
+        return Annotations(states, real, states.sum(1) / real.sum(1, keepdim=True), embedded)

@@ -1,4 +1,4 @@
-"""The whole network: cGRU alone, with a latent meaning, or with that and an image."""
+"""The whole network: a cGRU, with or without a latent meaning and an image."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fairseq_mmvnmt.modules.cgru import Memory
 from fairseq_mmvnmt.modules.decoder import Decoder
-from fairseq_mmvnmt.modules.encoder import Annotations, BidirectionalGRU, Embedding
+from fairseq_mmvnmt.modules.encoder import Annotations, BidirectionalGRU, Embedding, with_first_word
 from fairseq_mmvnmt.modules.image import ImageProjection, Images
 from fairseq_mmvnmt.modules.kernels import working_precision
 from fairseq_mmvnmt.modules.latent import DiagonalGaussian, Latent
@@ -26,6 +26,7 @@ class Sizes:
     encoder_hidden: int  # for each direction
     decoder_hidden: int
     share_embeddings: bool = False
+    lexical_readout: bool = False
     embed_dropout: float = 0
     annotation_dropout: float = 0
     readout_dropout: float = 0
@@ -81,6 +82,7 @@ class Network(nn.Module):
             sizes.decoder_hidden,
             sizes.annotation_dropout,
             sizes.readout_dropout,
+            sizes.lexical_readout,
         )
         self.image: ImageProjection | None = None
         self.latent: Latent | None = None
@@ -101,9 +103,15 @@ class Network(nn.Module):
                 sizes.relative_posterior,
             )
 
-    def annotate(self, source: Tensor, dtype: torch.dtype) -> Annotations:
-        """h_i and h_f of tokens (batch, length)."""
-        return self.encoder(self.source_embedding(source, dtype), source.ne(self.sizes.pad))
+    def annotate(
+        self, source: Tensor, dtype: torch.dtype, images: Images | None = None
+    ) -> Annotations:
+        """h_i and h_f of tokens (batch, length). With no latent, the image is one more word."""
+        words, real = self.source_embedding(source, dtype), source.ne(self.sizes.pad)
+        if self.image is not None and self.latent is None and images is not None:
+            image = self.source_embedding.dropout(self.image(images, dtype))
+            words, real = with_first_word(words, real, image)
+        return self.encoder(words, real)
 
     def read(self, source: Tensor, images: Images | None, latent_scale: float = 0) -> Memory:
         """The decoder's memory for translating and scoring: by default z is the prior's mean."""
@@ -116,7 +124,7 @@ class Network(nn.Module):
         self, source: Tensor, images: Images | None, target: Tensor | None = None
     ) -> Beliefs:
         with working_precision(self.decoder.energy) as dtype:
-            annotations = self.annotate(source, dtype)
+            annotations = self.annotate(source, dtype, images)
             if self.latent is None:
                 return Beliefs(annotations, None, None)
             pooled = {"source": annotations.mean}

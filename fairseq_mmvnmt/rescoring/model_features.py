@@ -38,9 +38,8 @@ def check_directions(models: Models) -> None:
     if not (models.forward and models.backward):
         return
     from fairseq_mmvnmt.inference.loading import saved_languages
-    from fairseq_mmvnmt.models.checkpoints import allow_checkpoint_types, read_checkpoint
+    from fairseq_mmvnmt.models.checkpoints import read_checkpoint
 
-    allow_checkpoint_types()
     members = models.forward[0], models.backward[0]
     there, back = (saved_languages(read_checkpoint(m.path)[0], m.data) for m in members)
     if there != back[::-1]:

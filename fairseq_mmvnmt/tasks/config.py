@@ -23,6 +23,9 @@ class MultimodalTranslationConfig(TranslationConfig):
     image_mode: Optional[ImageMode] = option(
         None, "what the model is shown (default: what the checkpoint was trained with, or real)"
     )
+    image_list: Optional[str] = option(
+        None, "for fairseq-interactive: each line's image name; an empty line for none"
+    )
     source_mask: Optional[str] = option(
         None,
         "hide source words: first:K, random:P, words:FILE or none "
@@ -34,6 +37,9 @@ class MultimodalTranslationConfig(TranslationConfig):
     generator: Generator = option("fast", "whose beam search and scorer to use")
     autocast: Optional[Autocast] = option(
         None, "compute in bfloat16: never, always, or where the hardware has it (default: off)"
+    )
+    eval_meteor: Optional[str] = option(
+        None, "with --eval-bleu, also log METEOR, from this meteor-1.5.jar"
     )
     # fairseq's default of -1 breaks a folder that has train1.
     upsample_primary: int = option(1, "how many times an epoch repeats train, beside train1...")

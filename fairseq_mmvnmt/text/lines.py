@@ -44,6 +44,16 @@ def read_lines(path: Path) -> Iterator[str]:
             raise InputError(f"{path}:{number + 1}: cannot be decompressed: {error}.") from None
 
 
+def read_aligned(path: Path, sentences: int) -> list[str]:
+    lines = list(read_lines(path))
+    if len(lines) != sentences:
+        raise InputError(
+            f"There are {sentences:,} sentences but {path} has {len(lines):,} lines.\n"
+            "They must match line for line, and empty lines count."
+        )
+    return lines
+
+
 def open_for_writing(path: Path) -> TextIO:
     return OPENERS.get(path.suffix, open)(path, "wt", encoding="utf-8", newline="\n")
 

@@ -4,8 +4,6 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-import sentencepiece
-
 from fairseq_mmvnmt.errors import InputError
 
 SPACE = "\u2581"
@@ -18,6 +16,8 @@ class Subwords:
     """A SentencePiece model. A character that it has not seen is spelt in bytes."""
 
     def __init__(self, model: bytes) -> None:
+        import sentencepiece  # late, so that `mmvnmt doctor` starts without it
+
         self.model = model
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.pieces: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
@@ -25,6 +25,8 @@ class Subwords:
     @staticmethod
     def train(lines: Iterable[str], size: int) -> "Subwords":
         """Learn at most `size` BPE pieces; a small corpus gets fewer."""
+        import sentencepiece
+
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(

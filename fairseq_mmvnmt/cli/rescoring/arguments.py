@@ -103,7 +103,8 @@ def inputs(args: argparse.Namespace) -> Inputs:
 
 
 def candidate_bleu(args: argparse.Namespace) -> "CandidateBleu":
-    from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, guess_tokenizer
+    from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
+    from fairseq_mmvnmt.evaluation.text_form import guess_tokenizer
 
     if args.tokenize is None and args.reference[0].is_fifo():
         raise InputError(f"{args.reference[0]} can be read only once, so pass --tokenize.")

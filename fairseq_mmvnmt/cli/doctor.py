@@ -1,0 +1,49 @@
+"""`mmvnmt doctor`."""
+
+import argparse
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.diagnosis.findings import Finding
+from fairseq_mmvnmt.errors import InputError
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "doctor",
+        help="find what is wrong with this installation or a data folder",
+        description="Check the installation, and any data folder and checkpoints. The exit status "
+        "is 1 if there is a FAULT; a note concerns something optional.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument("folder", nargs="?", type=Path, metavar="DATA")
+    parser.add_argument("--data", type=Path, help="the same as DATA")
+    parser.add_argument("--image-features", type=Path, metavar="PATH", help="default: DATA's own")
+    parser.add_argument("--path", metavar="PT", help="checkpoints that should fit DATA: A.pt:B.pt")
+
+
+def run(args: argparse.Namespace) -> None:
+    args.data = args.data or args.folder
+    if (args.path or args.image_features) and not args.data:
+        raise InputError("--path and --image-features need a data folder to be checked against.")
+    faults = 0
+    for verdict, subject, text in _findings(args):
+        first, _, rest = text.partition("\n")
+        print(f"{verdict:<7}{subject}: {first}\n{textwrap.indent(rest, ' ' * 7)}".rstrip())
+        faults += verdict == "FAULT"
+    if faults:
+        raise InputError(f"{faults} of the checks failed.")
+
+
+def _findings(args: argparse.Namespace) -> Iterator[Finding]:
+    from fairseq_mmvnmt.diagnosis.environment import examine_environment
+
+    found = list(examine_environment())
+    yield from found
+    if args.data and all(finding.verdict != "FAULT" for finding in found):
+        from fairseq_mmvnmt.diagnosis.data_folder import examine_folder
+
+        checkpoints = [Path(path) for path in args.path.split(":")] if args.path else []
+        yield from examine_folder(args.data, args.image_features, checkpoints)
