@@ -1,4 +1,6 @@
 import os
+import shutil
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,15 @@ from fairseq_mmvnmt.registration import register
 from tests.helpers import SMALL, TASK, TRAINING, command, fairseq, mmvnmt, write_corpus
 
 register()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture go to the same worker."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else item.path.stem)
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +96,10 @@ def small_extractor(tmp_path_factory):
     path = tmp_path_factory.mktemp("extractor") / "weights.pth"
     torch.save(timm.create_model("test_resnet").state_dict(), path)
     return "test_resnet", path
+
+
+@pytest.fixture(scope="session")
+def meteor_jar():
+    if not shutil.which("java"):
+        pytest.skip("java is not installed")
+    return metadata.distribution("pycocoevalcap").locate_file("pycocoevalcap/meteor/meteor-1.5.jar")

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-from fairseq_cli import generate, train, validate
+from fairseq_cli import generate, interactive, train, validate
 from PIL import Image
 
 from fairseq_mmvnmt.cli.main import main
@@ -94,7 +94,12 @@ def mmvnmt(command):
 
 def fairseq(program, arguments):
     """Run fairseq-PROGRAM's own entry point in this process, and return what it prints."""
-    module = {"train": train, "generate": generate, "validate": validate}[program]
+    module = {
+        "train": train,
+        "generate": generate,
+        "validate": validate,
+        "interactive": interactive,
+    }[program]
     vars(train.checkpoint_utils.save_checkpoint).pop("best", None)
     with (
         mock.patch.object(sys, "argv", [program, *arguments.split()]),
@@ -162,3 +167,18 @@ def stored(path):
     """A store's vectors by name, read with h5py alone."""
     with h5py.File(path) as file:
         return dict(zip(file["names"].asstr()[:], file["features"][:], strict=True))
+
+
+def write(path, lines):
+    Path(path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return Path(path)
+
+
+def noisy_translations(*error_rates):
+    """The same 60 sentences for each rate, with that share of their words wrong."""
+    random = np.random.default_rng(0)
+    words = random.integers(20, size=(60, 9))
+    return [
+        [" ".join(map(str, row)) for row in np.where(random.random(words.shape) < rate, 99, words)]
+        for rate in error_rates
+    ]

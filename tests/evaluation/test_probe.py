@@ -6,10 +6,10 @@ import pytest
 import sacrebleu
 from sacrebleu.significance import PairedTest
 
-from fairseq_mmvnmt.evaluation.metrics import mean_nll, measure, text_metrics
+from fairseq_mmvnmt.evaluation.metrics import mean_nll, text_metrics
 from fairseq_mmvnmt.evaluation.probe import verdict
 from fairseq_mmvnmt.evaluation.significance import paired_p_value
-from tests.helpers import SMALL, TASK, TRAINING, fairseq, hypotheses, mmvnmt
+from tests.helpers import SMALL, TASK, TRAINING, fairseq, hypotheses, mmvnmt, noisy_translations
 
 
 def probe(capsys, data, path, options="--json"):
@@ -20,15 +20,10 @@ def probe(capsys, data, path, options="--json"):
 
 
 def test_the_p_value_is_sacrebleus():
-    random = np.random.default_rng(0)
-    words = random.integers(20, size=(60, 9))
-    references, first, second = (
-        [" ".join(map(str, row)) for row in np.where(random.random(words.shape) < wrong, 99, words)]
-        for wrong in (0, 0.2, 0.25)
-    )
-    metric = text_metrics(tokenized=True)["BLEU"]
-    ours = paired_p_value(*(measure(metric, h, references) for h in (first, second)), np.arange(60))
-    test = PairedTest([("a", first), ("b", second)], {"BLEU": metric}, [references], "ar")
+    references, first, second = noisy_translations(0, 0.2, 0.25)
+    metric = text_metrics([references], "none")["BLEU"]
+    ours = paired_p_value(metric(first), metric(second), np.arange(60))
+    test = PairedTest([("a", first), ("b", second)], {"BLEU": metric.metric}, [references], "ar")
     assert 0.01 < ours < 0.99
     assert ours == pytest.approx(test()[1]["BLEU"][1].p_value, abs=0.02)
 

@@ -3,7 +3,8 @@ import random
 import pytest
 import sacrebleu
 
-from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, corpus_score, guess_tokenizer
+from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, corpus_score
+from fairseq_mmvnmt.evaluation.text_form import guess_tokenizer
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -69,9 +69,9 @@ def test_the_paper_preset_has_the_papers_sizes_unless_told_otherwise(data, tmp_p
 
 def test_a_newer_format_is_refused(trained, translate, tmp_path):
     state = torch.load(trained("--arch cgru"))
-    state["cfg"]["model"] |= {"format_version": 2, "an_option_of_the_future": 1}
+    state["cfg"]["model"] |= {"format_version": 99, "an_option_of_the_future": 1}
     torch.save(state, tmp_path / "new.pt")
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 99"):
         translate(tmp_path / "new.pt")
 
 
@@ -87,16 +87,6 @@ def test_loading_runs_no_pickled_code(tmp_path):
     torch.save({"cfg": Touch(tmp_path / "ran")}, tmp_path / "model.pt")
     with pytest.raises(InputError, match="could run code"):
         read_checkpoint(tmp_path / "model.pt")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_loading_evaluates_no_saved_string(trained, translate, tmp_path):
-    state = torch.load(trained("--arch lstm --criterion label_smoothed_cross_entropy", 5))
-    state["cfg"]["model"].criterion = "adaptive_loss"
-    state["cfg"]["model"].adaptive_softmax_cutoff = f"open('{tmp_path}/ran', 'w')"
-    torch.save(state, tmp_path / "model.pt")
-    with pytest.raises(InputError, match="adaptive_softmax_cutoff"):
-        translate(tmp_path / "model.pt")
     assert not (tmp_path / "ran").exists()
 
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch.distributions import Normal
 
+from fairseq_mmvnmt.modules.decoder import LEXICAL_GAIN
 from fairseq_mmvnmt.modules.encoder import LOOKUP_GAIN, SOFTMAX_GAIN
 
 
@@ -39,32 +40,39 @@ def gaussian(network, vectors):
     return Normal(dense(network.mean, u), dense(network.log_variance, u).exp().sqrt())
 
 
-def prior_and_posterior(network, source, image, target):
+def projected(network, image):
     """`image` is None for a sentence that has none."""
+    if image is None:
+        return network.image.absent
+    return dense(network.image.linear, (image / image.norm()).to(network.image.absent))
+
+
+def prior_and_posterior(network, source, image, target):
     source_words = embed(network.source_embedding, source)
     target_words = embed(network.decoder.embedding, target)
     vectors = {
         "source": annotations(network.encoder, source_words).mean(0),
         "target": annotations(network.target_encoder, target_words).mean(0),
     }
-    if network.image is not None and image is None:
-        vectors["image"] = network.image.absent
-    elif network.image is not None:
-        vectors["image"] = dense(network.image.linear, (image / image.norm()).to(source_words))
+    if network.image is not None:
+        vectors["image"] = projected(network, image)
     p, q = gaussian(network.latent.prior, vectors), gaussian(network.latent.posterior, vectors)
     if network.sizes.relative_posterior:
         q = Normal(p.mean + p.stddev * q.mean, p.stddev * q.stddev)
     return p, q
 
 
-def logits_and_attention(network, source, target, z):
+def logits_and_attention(network, source, target, z, first_word=None):
     decoder = network.decoder
     gates = 3 * decoder.first.in_features
     input_1, l_y = decoder.word.weight[:gates], decoder.word.weight[gates:]
     input_2, l_c = decoder.values.weight[:gates], decoder.values.weight[gates:]
     readout_bias = decoder.word.bias[gates:] + decoder.values.bias[gates:]
 
-    h = annotations(network.encoder, embed(network.source_embedding, source))
+    words = embed(network.source_embedding, source)
+    if first_word is not None:
+        words = torch.cat([first_word[None], words])
+    h = annotations(network.encoder, words)
     meaning = h.new_zeros(0)
     if z is not None:
         meaning = torch.tanh(dense(network.latent.meaning, z))
@@ -80,8 +88,10 @@ def logits_and_attention(network, source, target, z):
         both = torch.cat([context, meaning])
         state = gru_cell(both, first, input_2, decoder.values.bias[:gates], decoder.second)
         readout = dense(decoder.from_state, state) + l_y @ word + l_c @ context + readout_bias
-        logits.append(
-            SOFTMAX_GAIN * (decoder.embedding.weight @ readout.tanh() + decoder.word_bias)
-        )
+        if network.sizes.lexical_readout:
+            readout = readout + LEXICAL_GAIN * attention[-1] @ words
+        else:
+            readout = readout.tanh()
+        logits.append(SOFTMAX_GAIN * (decoder.embedding.weight @ readout + decoder.word_bias))
         word = embed(decoder.embedding, token)
     return torch.stack(logits), torch.stack(attention)

@@ -8,10 +8,14 @@ from torch.testing import assert_close
 
 from fairseq_mmvnmt.modules.image import Images
 from fairseq_mmvnmt.modules.network import Request
-from tests.helpers import PAD, random_batch, small_network
+from tests.helpers import PAD, WIDTH, random_batch, small_network
 from tests.modules import equations
 
 KINDS = ["cgru", "vnmt", "mmvnmt"]
+VARIANTS = {
+    "paper": {"relative_posterior": False},
+    "tuned": {"lexical_readout": True, "source_embed": 4},
+}
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
@@ -43,10 +47,11 @@ def test_a_padded_batch_decodes_as_the_equations_decode_each_sentence(kind, left
 @pytest.mark.parametrize(
     ("dtype", "size", "tolerance"), [(torch.float64, 5, 1e-6), (torch.float32, 21, 2e-3)]
 )
-@pytest.mark.parametrize("kind", [*KINDS, "paper"])
+@pytest.mark.parametrize("kind", [*KINDS, *VARIANTS])
 def test_the_elbo_and_every_gradient_equal_the_equations(kind, dtype, size, tolerance):
-    paper = kind == "paper"
-    network = small_network("mmvnmt" if paper else kind, dtype=dtype, relative_posterior=not paper)
+    network = small_network(
+        "mmvnmt" if kind in VARIANTS else kind, dtype=dtype, **VARIANTS.get(kind, {})
+    )
     source, images, previous, target = random_batch(2, size)
     draws = [0.7, -1.3]
     noise = iter(draws)
@@ -89,6 +94,18 @@ def test_one_step_at_a_time_equals_teacher_forcing(kind):
             )
             real = target[:, j] != PAD
             assert_close(network.decoder.logits(readout)[real], whole[real, j])
+
+
+@pytest.mark.parametrize("left_pad", [True, False])
+def test_with_no_latent_the_image_is_the_first_source_word(left_pad):
+    network = small_network("cgru", image_width=WIDTH, image_embed=5)
+    source, images, previous, target = random_batch(1, left_pad=left_pad)
+    logits, _ = network.decode(previous, network.read(source, images))
+    for i, (x, y, _) in enumerate(each_sentence(network, source, images, target)):
+        image = equations.projected(network, images.features[i] if images.present[i] else None)
+        assert_close(
+            logits[i, : len(y)], equations.logits_and_attention(network, x, y, None, image)[0]
+        )
 
 
 def test_the_features_of_a_sentence_without_an_image_are_ignored():

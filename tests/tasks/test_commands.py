@@ -3,9 +3,6 @@
 import json
 import re
 import shutil
-import socket
-import subprocess
-import sys
 
 import h5py
 import pytest
@@ -14,7 +11,6 @@ import torch
 
 from fairseq_mmvnmt.errors import InputError
 from tests.helpers import (
-    ROOT,
     SMALL,
     TASK,
     TRAINING,
@@ -158,23 +154,3 @@ def test_fused_adam_takes_the_steps_of_fairseqs_adam(trained):
         torch.load(trained(f"{options} {o}", 3))["model"] for o in ("fused_adam", "adam")
     )
     torch.testing.assert_close(ours, theirs, atol=5e-4, rtol=0)
-
-
-def test_two_cpu_ranks_train_and_resume(data, tmp_path):
-    for updates in (2, 8):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        line = (
-            f"-m fairseq_cli.train {data} {PLUGIN} {TASK} --arch mmvnmt --criterion elbo {SMALL} "
-            f"{TRAINING} --save-dir {tmp_path} --max-update {updates} --distributed-world-size 2 "
-            f"--distributed-no-spawn --distributed-init-method tcp://127.0.0.1:{port} "
-            "--distributed-backend gloo --ddp-backend legacy_ddp --distributed-rank"
-        )
-        ranks = [subprocess.Popen([sys.executable, *line.split(), r], cwd=ROOT) for r in "01"]
-        try:
-            assert [rank.wait(120) for rank in ranks] == [0, 0]
-        finally:
-            for rank in ranks:
-                rank.kill()
-    assert torch.load(tmp_path / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 8

@@ -9,6 +9,7 @@ from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
 from fairseq_mmvnmt.text.nbest.merging import Inputs, merged
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
+from scripts.reliability.fuzz import fuzz
 
 EXPECTED = [["ein hund", "der hund"], [""], ["läuft"]]
 MOSES = """\
@@ -204,3 +205,22 @@ def test_real_lists_have_their_systems_bleu(real_data, name, reference, bleu):
     references = [list(read_lines(real_data / reference))]
     score = sacrebleu.corpus_bleu(best, references, tokenize="none", force=True).score
     assert score == pytest.approx(bleu, abs=0.006)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_moses_list_of_any_text_comes_back_as_it_was_written(saved, seed):
+    draws = random.Random(seed)
+    words = ["a", "|", "H-1", "ü\u2028x", "c\rr", "t\tab", "&amp;", "0", "f="]
+    expected = [
+        [" ".join(draws.choices(words, k=draws.randrange(4))) for _ in range(draws.randint(1, 3))]
+        for _ in range(12)
+    ]
+    ending = draws.choice(["\n", "\r\n", "\n\n"])
+    lines = (
+        f"{i} ||| {t} ||| f= 1 ||| {-k}" for i, n in enumerate(expected) for k, t in enumerate(n)
+    )
+    assert texts(saved(ending.join(lines))) == expected
+
+
+def test_a_damaged_list_is_read_or_refused_by_name(tmp_path):
+    assert fuzz(tmp_path / "input", range(1000)).keys() == {"read", "refused"}

@@ -1,0 +1,1 @@
+"""The checks that are too slow for the tests. `docs/reliability.md` has their commands."""

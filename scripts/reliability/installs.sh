@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs the committed plugin into a new environment, and uses it from outside the checkout.
+set -euo pipefail
+if [[ $# -lt 3 ]]; then
+  echo "usage: $0 PYTHON wheel|git NEW_FOLDER [REQUIREMENT...]" >&2
+  exit 2
+fi
+checkout=$(realpath "$(dirname "$0")/../..") python=$1 kind=$2 folder=$3
+shift 3
+mkdir "$folder"
+cd "$folder"
+"$python" -m venv --system-site-packages venv  # so that an interpreter's own torch can serve
+source venv/bin/activate
+
+package=git+file://$checkout
+if [[ $kind == wheel ]]; then
+  pip wheel --quiet --no-deps "$package"
+  package=$(echo ./*.whl)
+fi
+pip install --quiet "$package" "$@"
+
+mmvnmt doctor
+mmvnmt demo -o demo
+cd demo
+fairseq-generate data --user-dir fairseq_mmvnmt --task multimodal_translation \
+  --path forward/checkpoint_last.pt > by_name.out
+mmvnmt evaluate --reference data/test.de by_name.out --report report.html
+echo "passed: $(python --version), $kind"

@@ -1,0 +1,143 @@
+import gzip
+import json
+import re
+import statistics
+import subprocess
+
+import numpy as np
+import pytest
+import sacrebleu
+from sacrebleu.significance import PairedTest
+
+from fairseq_mmvnmt.text.training_log import read_validations
+from tests.helpers import command, mmvnmt, noisy_translations, write
+
+
+@pytest.fixture
+def evaluate(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments):
+        status = mmvnmt(f"evaluate --json {arguments}")
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out)
+
+    return run
+
+
+@pytest.mark.parametrize(("stop", "tokenize"), [(" .", "none"), (".", "13a")])
+def test_scores_and_signatures_are_sacrebleus(evaluate, stop, tokenize):
+    first, second, output = ([line + stop for line in x] for x in noisy_translations(0, 0.2, 0.3))
+    found = evaluate(f"-r {write('a', first)} -r {write('b', second)} {write('out', output)}")
+    for name, metric in (("BLEU", sacrebleu.BLEU(tokenize=tokenize)), ("chrF", sacrebleu.CHRF())):
+        expected = metric.corpus_score(output, [first, second]).score
+        assert found["scores"]["out"][name]["mean"] == pytest.approx(expected)
+        assert found["signatures"][name] == str(metric.get_signature())
+
+
+def test_runs_give_a_mean_and_a_deviation_and_pairs_a_p_value(evaluate):
+    reference, *runs = noisy_translations(0, 0.2, 0.24, 0.5, 0.55)
+    for number, lines in enumerate([reference, *runs]):
+        write(str(number), lines)
+    found = evaluate("-r 0 1 2 --system poor 3 4")
+    bleus = [sacrebleu.corpus_bleu(run, [reference], tokenize="none").score for run in runs[2:]]
+    score = found["scores"]["poor"]["BLEU"]
+    assert score["mean"] == pytest.approx(statistics.mean(bleus))
+    assert score["deviation"] == pytest.approx(statistics.stdev(bleus))
+
+    near, far = (pair["differences"]["chrF"] for pair in found["pairs"])
+    test = PairedTest([("1", runs[0]), ("2", runs[1])], {"c": sacrebleu.CHRF()}, [reference], "ar")
+    assert near["p"] == pytest.approx(test()[1]["chrF2"][1].p_value, abs=0.02)
+    assert far["gain"] < 0
+    assert far["p"] < 0.001
+
+
+def test_generates_output_and_a_windows_file_score_as_plain_text(evaluate, tmp_path):
+    reference, output = noisy_translations(0, 0.3)
+    output[3] = ""
+    pieces = [" ".join(f"▁{word}" for word in line.split()) for line in output]
+    lines = [f"H-{i}\t-1.0\t{pieces[i]}" for i in np.random.default_rng(0).permutation(len(output))]
+    write("generated", ["2027 | INFO | fairseq | loading", *lines])
+    (tmp_path / "saved.gz").write_bytes(gzip.compress("\r\n".join(output).encode("utf-8-sig")))
+    found = evaluate(f"-r {write('ref', reference)} {write('plain', output)} generated saved.gz")
+    assert found["scores"]["plain"] == found["scores"]["generated"] == found["scores"]["saved.gz"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "output", "message", "override"),
+    [
+        ("ein hund .", "ein hund.", "is raw but the references are tokenised", "--tokenize 13a"),
+        ("Ein Hund.", "ein hund.", "is lower-cased but the references are cased", "--case lower"),
+        ("犬が公園を走っている。", "犬が公園を走っている。", "no spaces", "--tokenize char"),
+    ],
+)
+def test_text_in_two_forms_is_not_scored_unasked(evaluate, reference, output, message, override):
+    files = f"-r {write('ref', [reference] * 6)} {write('out', [output] * 6)}"
+    assert message in evaluate(files)
+    assert evaluate(f"{files} {override}")["scores"]["out"]["chrF"]["mean"] == 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("short", "short has 1 sentences but ref has 2"),
+        ("ref --compare ref other", "--compare names 'other'"),
+        ("--system alone", "takes a name and then its files"),
+        ("ref --meteor ref", "--meteor needs --language"),
+        ("ref --meteor absent.jar -l de", "no METEOR jar"),
+        ("ref --words short", "None of the words"),
+        ("ref --report ref", "ref exists"),
+    ],
+)
+def test_a_mistake_gets_one_message(evaluate, arguments, message):
+    write("ref", ["a b", "c"]), write("short", ["x"])
+    assert message in evaluate(f"-r ref {arguments}")
+
+
+def test_missing_words_are_counted_by_hand(evaluate):
+    write("ref", ["Frau auf dem Trampolin am Strand .", "hund und hund"])
+    write("out", ["frau am strand", "ein hund"])
+    found = evaluate(f"-r ref out --words {write('nouns', ['frau', 'trampolin', 'Hund'])}")
+    assert found["scores"]["out"]["missing words"]["mean"] == 50  # trampolin and one hund, of four
+    found = evaluate("-r ref out --report page.html")
+    assert found["scores"]["out"]["missing words"]["mean"] == pytest.approx(100 * 5 / 9)
+
+
+def test_only_sentences_with_an_image_can_be_scored(evaluate, data):
+    lines = (data / "test.de").read_text(encoding="utf-8").splitlines()
+    write("out", [line if number % 5 != 4 else "x" for number, line in enumerate(lines)])
+    images = f"--images {data}/test.images --image-features {data}/images.h5"
+    found = evaluate(f"-r {data}/test.de out {images} --only-with-image")
+    assert (found["sentences"], found["scores"]["out"]["chrF"]["mean"]) == (17, 100)
+
+
+def test_meteor_is_what_the_jar_prints_for_the_files(evaluate, meteor_jar):
+    references = ["A man rides a bike.", "Two dogs run on the grass.", "a boy ||| jumps", "Hi"]
+    output = ["A man is riding a bicycle.", "Two dogs run on the grass.", "the boy ||| leaps", ""]
+    files = [write("out", output), write("ref", references)]
+    for name, language, more in (("METEOR", "other", []), ("METEOR -norm", "en", ["-norm"])):
+        found = evaluate(f"-r ref out --meteor {meteor_jar} -l {language}")["scores"]["out"]
+        own = subprocess.check_output(["java", "-jar", meteor_jar, *files, "-l", language, *more])
+        expected = 100 * float(re.search(rb"Final score:\s+(\S+)", own)[1])
+        assert found[name]["mean"] == pytest.approx(expected)
+        assert ("METEOR -norm" in found) == (language == "en")
+    assert "paraphrase-de.gz" in evaluate(f"-r ref out --meteor {meteor_jar} -l de")
+    assert "is not METEOR 1.5" in evaluate("-r ref out --meteor ref -l de")
+
+
+def test_a_resumed_runs_log_replaces_what_was_lost(tmp_path):
+    def plain(update, loss, subset="valid"):
+        return f"epoch 1 | valid on '{subset}' subset | loss {loss} | num_updates {update} | x 1"
+
+    lines = [plain(5, 4), plain(5, 9, "test"), plain(10, 3), plain(15, 2), plain(10, 3.5)]
+    lines += ['| train | {"train_loss": "1", "train_num_updates": "12", "train_lr": "0.1"}']
+    lines += ['| valid | {"epoch": 2, "valid_loss": "1.5", "valid_num_updates": "12"}']
+    found = read_validations(write(tmp_path / "log", lines))
+    assert {update: row["loss"] for update, row in found.items()} == {5: 4, 10: 3.5, 12: 1.5}
+
+
+def test_evaluating_imports_neither_torch_nor_fairseq(tmp_path):
+    path = write(tmp_path / "ref", ["a b"])
+    done = command(f"python -X importtime -m fairseq_mmvnmt evaluate -r {path} {path}")
+    assert "100.00" in done.stdout
+    assert not re.search(r"\| +(torch|fairseq)$", done.stderr, re.MULTILINE)

@@ -1,0 +1,132 @@
+"""Files that released versions wrote, and the results that those versions gave for them.
+
+`samples` is never made again. A new format version adds a file to it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+from fairseq_mmvnmt.data import folder
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.images import store
+from fairseq_mmvnmt.models.config import FORMAT_VERSION
+from fairseq_mmvnmt.rescoring import mapping, weights
+from fairseq_mmvnmt.text.nbest.entries import parse_features
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
+from tests.helpers import TASK, TRAINING, fairseq, hypotheses, mmvnmt
+
+SAMPLES = Path(__file__).with_name("samples")
+SCORES = json.loads((SAMPLES / "scores.json").read_text())
+RESUME = (
+    f"data {TASK} {TRAINING} --criterion elbo --share-all-embeddings --max-update 31 "
+    "--encoder-embed-dim 4 --decoder-embed-dim 4 --encoder-hidden-size 4 --decoder-hidden-size 4 "
+    "--latent-dim 2 --latent-hidden-size 3 --image-embed-dim 3 --restore-file mmvnmt-1.pt --arch"
+)
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
+
+
+def test_every_current_version_has_a_sample():
+    assert (
+        torch.load(f"mmvnmt-{FORMAT_VERSION}.pt")["cfg"]["model"]["format_version"]
+        == FORMAT_VERSION
+    )
+    assert Path(f"mapping-{mapping.VERSION}.npz").exists()
+    assert Path(f"weights-{weights.VERSION}.json").exists()
+    assert json.loads(Path("data/prepared.json").read_text())["version"] == folder.VERSION
+    with h5py.File("data/images.h5") as file:
+        assert file.attrs["version"] == store.VERSION
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_checkpoint_and_its_folder_give_the_scores_that_they_gave(name):
+    direction = "-s de -t en" if "backward" in name else ""
+    output = fairseq("generate", f"data {TASK} --cpu --path {name} --score-reference {direction}")
+    scores = [nbest[0][0] for nbest in hypotheses(output).values()]
+    assert scores == pytest.approx(SCORES[name], abs=1e-4)
+
+
+def test_training_resumes_from_version_1_but_not_as_another_model():
+    fairseq("train", f"{RESUME} mmvnmt")
+    assert (
+        torch.load("checkpoints/checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 31
+    )
+    with pytest.raises(InputError, match="--readout tanh, and this model lexical"):
+        fairseq("train", f"{RESUME} mmvnmt_tuned")
+
+
+def test_weights_and_a_mapping_rank_as_they_did():
+    inputs = "--nbest valid.nbest --source data/valid.en --images data/valid.images"
+    assert mmvnmt(f"rescore apply {inputs} --weights weights-1.json --reranked now") == 0
+    now, then = (
+        [e for s in read_nbest(Path(p)) for e in s.entries] for p in ("now", "valid.reranked")
+    )
+    assert [entry.text for entry in now] == [entry.text for entry in then]
+    for ours, theirs in zip(now, then, strict=True):
+        assert parse_features(ours.features) == pytest.approx(
+            parse_features(theirs.features), abs=1e-2
+        )
+
+
+def newer_json(path):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+
+
+def newer_store(path):
+    with h5py.File(path, "r+") as file:
+        file.attrs["version"] = 99
+
+
+def newer_mapping(path):
+    np.savez(path, header=json.dumps({"version": 99}))
+
+
+def newer_checkpoint(path):
+    state = torch.load(path)
+    state["cfg"]["model"]["format_version"] = 99
+    torch.save(state, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "line"),
+    [
+        ("data/prepared.json", newer_json, "translate --data data --path mmvnmt-1.pt a"),
+        ("mmvnmt-1.pt", newer_checkpoint, "translate --data data --path mmvnmt-1.pt a"),
+        ("mmvnmt-1.pt", newer_checkpoint, "average mmvnmt-1.pt -o mean.pt"),
+        ("data/images.h5", newer_store, "features info data/images.h5"),
+        (
+            "weights-1.json",
+            newer_json,
+            "rescore apply --nbest valid.nbest --weights weights-1.json",
+        ),
+        (
+            "mapping-1.npz",
+            newer_mapping,
+            "rescore apply --nbest valid.nbest --mapping mapping-1.npz",
+        ),
+    ],
+)
+def test_a_newer_version_is_refused(name, change, line, capsys):
+    change(Path(name))
+    assert mmvnmt(line) == 1
+    assert "has format version 99" in capsys.readouterr().err
+
+
+def test_a_pickle_in_a_mapping_is_not_run(capsys):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (Path("ran"),)
+
+    np.savez("mapping-1.npz", header=np.array(Touch()))
+    assert mmvnmt("rescore apply --nbest valid.nbest --mapping mapping-1.npz") == 1
+    assert "is not a mapping" in capsys.readouterr().err
+    assert not Path("ran").exists()
