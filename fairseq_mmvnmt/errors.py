@@ -13,7 +13,7 @@ def check_version(found: object, supported: int, what: object) -> None:
     """Refuse a stored file whose format this release does not know."""
     if found not in range(1, supported + 1):
         raise InputError(
-            f"{what} has format version {found}, and this release reads up to {supported}. "
+            f"{what} has format version {found!r}, and this release reads up to {supported}. "
             "Upgrade fairseq_mmvnmt."
         )
 

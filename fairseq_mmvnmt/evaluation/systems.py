@@ -10,7 +10,7 @@ from fairseq_mmvnmt.evaluation import text_form
 from fairseq_mmvnmt.evaluation.meteor import Meteor, MeteorProcess, NoNormalizerError
 from fairseq_mmvnmt.evaluation.metrics import Measured, Metric, References, text_metrics
 from fairseq_mmvnmt.evaluation.missing_words import MissingWords
-from fairseq_mmvnmt.text.lines import read_aligned, read_lines
+from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
 
 METEOR, MISSING = "METEOR", "missing words"
@@ -43,19 +43,10 @@ def measure_systems(
     reference_files: Sequence[Path], files: Mapping[str, Sequence[Path]], scoring: Scoring
 ) -> Iterator[Systems]:
     """METEOR can be asked for scores until the block ends."""
-    first = list(read_lines(reference_files[0]))
-    if not any(line.strip() for line in first):
-        raise InputError(f"{reference_files[0]} is empty.")
-    references = [first, *(read_aligned(path, len(first)) for path in reference_files[1:])]
-    if scoring.tokenize is None:
-        text_form.check_spaced(reference_files[0], first)
-    runs = {
-        name: [_translations(path, reference_files[0], first, scoring) for path in paths]
-        for name, paths in files.items()
-    }
+    references, runs = _read(reference_files, files, scoring)
 
     lowercase = scoring.case == "lower"
-    tokenize = scoring.tokenize or text_form.guess_tokenizer(first)
+    tokenize = scoring.tokenize or text_form.guess_tokenizer(references[0])
     standard = text_metrics(references, tokenize, lowercase)
     metrics: dict[str, Metric] = dict(standard)
     words = _word_list(scoring.word_list) if scoring.word_list else None
@@ -77,15 +68,32 @@ def measure_systems(
         yield Systems(references, runs, metrics, measured)
 
 
-def _translations(path: Path, origin: Path, references: list[str], scoring: Scoring) -> list[str]:
-    lines = [found.entries[0].text for found in read_nbest(path)]
-    if len(lines) != len(references):
-        raise InputError(
-            f"{path} has {len(lines):,} sentences but {origin} has {len(references):,}.\n"
-            "They must match line for line, and empty lines count."
-        )
-    text_form.check_alike(path, lines, references, not scoring.tokenize, not scoring.case)
-    return lines
+def _read(
+    reference_files: Sequence[Path], files: Mapping[str, Sequence[Path]], scoring: Scoring
+) -> tuple[References, dict[str, list[list[str]]]]:
+    references = [list(read_lines(path)) for path in reference_files]
+    origin, first = reference_files[0], references[0]
+    if not any(line.strip() for line in first):
+        raise InputError(f"{origin} is empty.")
+    if scoring.tokenize is None:
+        text_form.check_spaced(origin, first)
+    outputs = {
+        path: [found.entries[0].text for found in read_nbest(path)]
+        for paths in files.values()
+        for path in paths
+    }
+    texts = [*zip(reference_files, references, strict=True), *outputs.items()]
+    while len(first) > min(len(lines) for _, lines in texts) and not first[-1].strip():
+        first.pop()
+    for path, lines in texts:
+        if len(lines) < len(first) or any(line.strip() for line in lines[len(first) :]):
+            raise InputError(
+                f"{path} has {len(lines):,} sentences but {origin} has {len(first):,}.\n"
+                "They must match line for line, and empty lines count."
+            )
+        del lines[len(first) :]  # empty lines after the last sentence
+        text_form.check_alike(path, lines, first, not scoring.tokenize, not scoring.case)
+    return references, {name: [outputs[path] for path in paths] for name, paths in files.items()}
 
 
 def _word_list(path: Path) -> list[str]:

@@ -1,8 +1,10 @@
 """Whether text is tokenised or lower-cased, and so how it has to be scored."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from fairseq_mmvnmt.errors import InputError
 
@@ -10,6 +12,7 @@ TOKENIZERS = ["none", "13a", "intl", "char", "zh", "ja-mecab", "ko-mecab"]
 
 _FINAL_STOP = re.compile(r"(.)[.!?。]\s*$")
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{6}")  # Thai, kana, Han
+_UNICODE_FORMS: list[Literal["NFC", "NFD"]] = ["NFC", "NFD"]
 _EVIDENCE = 5  # sentences; fewer do not show how a file was prepared
 
 
@@ -22,6 +25,12 @@ def _stops(lines: Iterable[str]) -> Counter[str]:
 def _cases(lines: Iterable[str]) -> Counter[str]:
     cased = (line for line in lines if line.lower() != line.upper())
     return Counter("lower-cased" if line.islower() else "cased" for line in cased)
+
+
+def _accents(lines: Iterable[str]) -> Counter[str]:
+    """macOS and some PDF readers write ä as two characters."""
+    forms = ([f for f in _UNICODE_FORMS if unicodedata.is_normalized(f, line)] for line in lines)
+    return Counter(f"in Unicode's {found[0]}" for found in forms if len(found) == 1)
 
 
 def _clear(votes: Counter[str]) -> str | None:
@@ -48,6 +57,7 @@ def check_alike(
     """Text in another form than its references would get a low score that means nothing."""
     for asked, votes, advice in (
         (tokens, _stops, "--tokenize 13a to score them as they are"),
+        (tokens, _accents, "--tokenize to score them as they are"),
         (case, _cases, "--case lower to ignore that, or --case mixed to count it"),
     ):
         ours, theirs = (_clear(votes(text)) if asked else None for text in (lines, references))

@@ -32,7 +32,7 @@ class ImageStore:
         self.path = path
         self._reader: tuple[int, h5py.Dataset] | None = None
         with open_hdf5(self.path) as file:
-            check_version(file.attrs.get("version", VERSION), VERSION, path)
+            check_version(np.asarray(file.attrs.get("version", VERSION)).tolist(), VERSION, path)
             self.extractor = str(file.attrs.get("extractor", ""))
             self.preprocessing = str(file.attrs.get("preprocessing", ""))
             features, names = own_dataset(file, "features"), own_dataset(file, "names")

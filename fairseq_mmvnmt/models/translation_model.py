@@ -148,7 +148,7 @@ def _sizes(cfg: Any, task: Any) -> Sizes:
             f"{flag} needs --encoder-embed-dim and --decoder-embed-dim to be "
             f"equal, not {cfg.encoder_embed_dim} and {cfg.decoder_embed_dim}."
         )
-    if cfg.get("image_width") == 0:
+    if getattr(cfg, "image_width", None) == 0:
         raise InputError("A model with images needs --task multimodal_translation.")
     for name, value in cfg.items():
         flag = f"--{name.replace('_', '-')}"
@@ -173,14 +173,14 @@ def _sizes(cfg: Any, task: Any) -> Sizes:
         embed_dropout=dropout(cfg.embed_dropout),
         annotation_dropout=dropout(cfg.annotation_dropout),
         readout_dropout=dropout(cfg.readout_dropout),
-        latent=cfg.get("latent_dim", 0),
-        latent_hidden=cfg.get("latent_hidden_size", 0),
-        image_width=cfg.get("image_width", 0),
-        image_embed=cfg.get("image_embed_dim", cfg.encoder_embed_dim),
-        unit_length_images=cfg.get("image_norm") == "l2",
-        image_dropout=cfg.get("image_dropout", 0),
-        prior_sees_image=not cfg.get("text_only_prior", False),
-        relative_posterior=cfg.get("posterior") == "relative",
+        latent=getattr(cfg, "latent_dim", 0),
+        latent_hidden=getattr(cfg, "latent_hidden_size", 0),
+        image_width=getattr(cfg, "image_width", 0),
+        image_embed=getattr(cfg, "image_embed_dim", cfg.encoder_embed_dim),
+        unit_length_images=getattr(cfg, "image_norm", None) == "l2",
+        image_dropout=getattr(cfg, "image_dropout", 0),
+        prior_sees_image=not getattr(cfg, "text_only_prior", False),
+        relative_posterior=getattr(cfg, "posterior", None) == "relative",
     )
 
 

@@ -38,7 +38,7 @@ class Origin(NamedTuple):
 def check_same_shape(saved: Any, cfg: Any, path: Path) -> None:
     """Some of these options change no tensor's shape, so loading alone would not notice."""
     for option, value in {"readout": "tanh", **saved}.items():
-        if option.endswith(_SHAPING) and cfg.get(option, value) != value:
+        if option.endswith(_SHAPING) and getattr(cfg, option, value) != value:
             raise InputError(
                 f"{path} has --{option.replace('_', '-')} {value}, and this model {cfg[option]}. "
                 "They must be equal for training to go on from it."

@@ -9,7 +9,7 @@ checkout=$(realpath "$(dirname "$0")/../..") python=$1 kind=$2 folder=$3
 shift 3
 mkdir "$folder"
 cd "$folder"
-"$python" -m venv --system-site-packages venv  # so that an interpreter's own torch can serve
+"$python" -m venv venv
 source venv/bin/activate
 
 package=git+file://$checkout

@@ -59,6 +59,7 @@ def test_generates_output_and_a_windows_file_score_as_plain_text(evaluate, tmp_p
     lines = [f"H-{i}\t-1.0\t{pieces[i]}" for i in np.random.default_rng(0).permutation(len(output))]
     write("generated", ["2027 | INFO | fairseq | loading", *lines])
     (tmp_path / "saved.gz").write_bytes(gzip.compress("\r\n".join(output).encode("utf-8-sig")))
+    reference, output = [*reference, ""], [*output, " ", ""]
     found = evaluate(f"-r {write('ref', reference)} {write('plain', output)} generated saved.gz")
     assert found["scores"]["plain"] == found["scores"]["generated"] == found["scores"]["saved.gz"]
 
@@ -75,6 +76,11 @@ def test_text_in_two_forms_is_not_scored_unasked(evaluate, reference, output, me
     files = f"-r {write('ref', [reference] * 6)} {write('out', [output] * 6)}"
     assert message in evaluate(files)
     assert evaluate(f"{files} {override}")["scores"]["out"]["chrF"]["mean"] == 100
+
+
+def test_decomposed_accents_are_noticed(evaluate):
+    write("ref", ["l\u00e4uft"] * 6), write("out", ["la\u0308uft"] * 6)
+    assert "is in Unicode's NFD" in evaluate("-r ref out")
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,10 @@ def test_an_ambiguous_layout_is_never_guessed(run):
     assert "--layout npd or --layout ndp" in run("patches.npy --images list")
     first = run("patches.npy --images list --layout npd --pool first")
     np.testing.assert_array_equal(list(first.values()), PATCHES[:, 0])
+    with open("padded", "w") as padded:
+        padded.write("\n".join(NAMES) + "\n" * (1 + VECTORS.shape[1] - len(NAMES)))
+    np.save("wide.npy", VECTORS)
+    assert "padded ends with empty lines" in run("wide.npy --images padded")
     matlab_5("no_list.mat", VECTORS.T)
     assert "ambiguous" in run("no_list.mat --split train")
 

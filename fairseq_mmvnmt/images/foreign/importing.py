@@ -56,6 +56,12 @@ def import_features(request: ImportRequest, store: Path) -> None:
             names = names or list(files)
         else:
             array = choose_array(path, stored_arrays(path, store.parent), request.key)
+            named = max((place for place, name in enumerate(names, 1) if name), default=0)
+            if not request.layout and named < len(names) and named in array.shape:
+                raise InputError(
+                    f"{lists[-1]} ends with empty lines, and fits the shape {array.shape} of "
+                    f"{path} without them. Delete them or, if they are rows, pass --layout."
+                )
             layout = find_layout(path, array.shape, len(names) or None, request.layout)
             logger.info(f"{path}: {array.dtype} of shape {array.shape}, read as {layout}")
             table = PooledTable(path, array, layout, request.first_patch)
