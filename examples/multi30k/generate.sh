@@ -7,7 +7,7 @@ if [[ $# -lt 3 ]]; then
 fi
 data=$1 folder=$2 split=$3
 shift 3
-[[ -f $folder/$split.nbest ]] && exit
+[[ $folder/$split.nbest -nt $folder/checkpoint_last.pt ]] && exit
 plugin=$(python -c 'import fairseq_mmvnmt; print(fairseq_mmvnmt.__path__[0])')
 
 fairseq-generate "$data" --user-dir "$plugin" --task multimodal_translation \

@@ -38,11 +38,18 @@ elif [[ ! -f $data/dict.$target.txt ]]; then
   exit 1
 fi
 
-in_store() {
+# How many of a list's images have features in the folder.
+stored() {
   python - "$1" "$data/images.h5" <<'PYTHON'
-import sys, h5py
-listed = {name.partition("#")[0] for name in open(sys.argv[1], encoding="utf-8-sig").read().split()}
-sys.exit(listed.isdisjoint(h5py.File(sys.argv[2])["names"].asstr()[:]))
+import sys
+from pathlib import Path
+
+from fairseq_mmvnmt.images.store import ImageStore
+from fairseq_mmvnmt.images.tables import NO_IMAGE, rows_of_names
+from fairseq_mmvnmt.text.lines import read_lines
+
+names = [line.strip() for line in read_lines(Path(sys.argv[1]))]
+print((rows_of_names(names, ImageStore(Path(sys.argv[2])).rows) != NO_IMAGE).sum())
 PYTHON
 }
 
@@ -51,7 +58,9 @@ for file in "$corpus"/tok/test_*.lc.norm.tok."$target"; do
   [[ ! -f $file || $name == test_2016_flickr || -f $data/$name.images ]] && continue
   list=$corpus/image_splits/$name.txt official=$features/$name-resnet50-avgpool.npy
   options=(--split "$name=${file%.*}")
-  if [[ -f $list ]] && in_store "$list"; then
+  found=0
+  if [[ -f $list ]]; then found=$(stored "$list"); fi
+  if ((found)); then
     prepare "${options[@]}" --images "$name=$list"
   elif [[ -f $official ]]; then
     prepare "${options[@]}" --features "$name=$official" --extractor resnet50

@@ -14,7 +14,7 @@ read -ra splits <<< "${SPLITS:-${splits[*]}}"
 
 # score SPLIT FILE...
 score() {
-  echo "== $1"
+  echo "== $1$(grep -q . "$data/$1.images" || echo ", with no images: it was prepared without features")"
   mmvnmt evaluate --reference "$data/$1.$target" --tokenize none "${@:2}"
 }
 

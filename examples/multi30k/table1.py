@@ -32,12 +32,21 @@ PAIRS = [
 
 
 def evaluate(args: argparse.Namespace, *more: str) -> Any:
-    data = args.work / "data"
-    line = ["evaluate", "--json", "--tokenize", "none", "-r", data / f"test.{args.target}", *more]
-    line += ["--images", data / "test.images", "--image-features", data / "images.h5"]
+    data, split = args.work / "data", args.split
+    line = [
+        "evaluate",
+        "--json",
+        "--tokenize",
+        "none",
+        "-r",
+        data / f"{split}.{args.target}",
+        *more,
+    ]
+    line += ["--images", data / f"{split}.images", "--image-features", data / "images.h5"]
     line += ["--meteor", args.meteor, "--language", args.target] if args.meteor else []
     for row in ROWS:
-        line += ["--system", row, *(args.work / f"table1/{row}.{s}/test.nbest" for s in args.seeds)]
+        runs = (args.work / f"table1/{row}.{seed}/{split}.nbest" for seed in args.seeds)
+        line += ["--system", row, *runs]
     for pair in PAIRS:
         line += ["--compare", *pair]
     done = subprocess.run([sys.executable, "-m", "fairseq_mmvnmt", *line], stdout=subprocess.PIPE)
@@ -53,19 +62,26 @@ def print_table(header: list[str], rows: Iterable[list[object]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
+    parser.add_argument("split")
     parser.add_argument("target")
     parser.add_argument("seeds", nargs="+")
     parser.add_argument("--meteor", metavar="JAR")
     args = parser.parse_args()
 
-    whole, seen = evaluate(args), evaluate(args, "--only-with-image")
+    with h5py.File(args.work / "data/images.h5") as store:
+        extractor, share = store.attrs["extractor"], (store["rows.train"][:] >= 0).mean()
+        shown = store[f"rows.{args.split}"][:] >= 0
+    results = {f"all {len(shown):,}": evaluate(args)}
+    if shown.any() and not shown.all():
+        results[f"{shown.sum():,} with an image"] = evaluate(args, "--only-with-image")
+    print(f"## {args.split}, {args.target}\n")
     columns = {
-        f"{metric}, {label.format(result['sentences'])}": (result, metric)
-        for label, result in (("all {:,}", whole), ("{:,} with an image", seen))
+        f"{metric}, {label}": (result, metric)
+        for label, result in results.items()
         for metric in result["signatures"]
     }
     print_table(
-        ["system", "the paper's BLEU / METEOR (de)", *columns],
+        ["system", "the paper's BLEU / METEOR (test2016, de)", *columns],
         (
             [*labels, *(Score(**result["scores"][row][m]) for result, m in columns.values())]
             for row, labels in ROWS.items()
@@ -80,20 +96,18 @@ def main() -> None:
     }
     print_table(["system", "against", *columns], ([*p, *row] for p, row in differences.items()))
 
-    with h5py.File(args.work / "data/images.h5") as store:
-        extractor, share = store.attrs["extractor"], (store["rows.train"][:] >= 0).mean()
     print(
         f"Mean ± standard deviation over seeds {', '.join(args.seeds)}. The features are from "
         f"{extractor or 'an unnamed network'}, for {share:.0%} of the training sentences; the "
         f"paper's are VGG-19's, for all. {METHOD}\n"
     )
     for (system, baseline), row in differences.items():
-        shown = [
+        clear = [
             f"{'better' if found.gain > 0 else 'worse'} in {column}"
             for column, found in zip(columns, row, strict=True)
             if found.p < SIGNIFICANT
         ]
-        verdict = f"significantly {'; '.join(shown)}" if shown else "no significant difference"
+        verdict = f"significantly {'; '.join(clear)}" if clear else "no significant difference"
         print(f"- {system} against {baseline}: {verdict}.")
 
 

@@ -2,6 +2,7 @@
 # Table 1 of Toyama et al., with three more rows. A rerun goes on where it stopped.
 source "$(dirname "$0")/recipe.sh"
 read -ra seeds <<< "${SEEDS:-1 2 3}"
+read -ra tests <<< "${SPLITS:-${splits[*]:1}}"
 first=${NMT_UPDATES:-1260} further=${FURTHER_UPDATES:-200}
 
 # row NAME UPDATES OPTION...
@@ -9,7 +10,7 @@ row() {
   "$here/train.sh" "$data" "$work/table1/$1.$seed" "$2" --seed "$seed" --label-smoothing 0 \
     --dropout 0.2 --eval-bleu --eval-bleu-args '{"beam": 1, "max_len_a": 2, "max_len_b": 10}' \
     ${METEOR:+--eval-meteor "$METEOR"} "${@:3}"
-  "$here/generate.sh" "$data" "$work/table1/$1.$seed" test
+  for split in "${tests[@]}"; do "$here/generate.sh" "$data" "$work/table1/$1.$seed" "$split"; done
 }
 
 for seed in "${seeds[@]}"; do
@@ -25,4 +26,6 @@ for seed in "${seeds[@]}"; do
   row further "${on[@]}" --arch cgru
   row position "${on[@]}" --arch cgru_image
 done
-python "$here/table1.py" "$work" "$target" "${seeds[@]}" ${METEOR:+--meteor "$METEOR"}
+for split in "${tests[@]}"; do
+  python "$here/table1.py" "$work" "$split" "$target" "${seeds[@]}" ${METEOR:+--meteor "$METEOR"}
+done

@@ -8,6 +8,10 @@ if [[ $# -lt 3 ]]; then
 fi
 data=$1 folder=$2 updates=$3
 shift 3
+if [[ -s $folder/finished && $(< "$folder/finished") != "$updates" ]]; then
+  echo "error: $folder was trained for $(< "$folder/finished") updates. Choose a new folder." >&2
+  exit 1
+fi
 [[ -f $folder/finished ]] && exit
 plugin=$(python -c 'import fairseq_mmvnmt; print(fairseq_mmvnmt.__path__[0])')
 
@@ -19,4 +23,4 @@ fairseq-train "$data" --user-dir "$plugin" --task multimodal_translation \
   --total-num-update "$updates" --max-update "$updates" --distributed-world-size 1 \
   --save-dir "$folder" --no-epoch-checkpoints --log-format simple "$@" 2>&1 |
   tee -a "$folder/train.log" >&2
-touch "$folder/finished"
+echo "$updates" > "$folder/finished"

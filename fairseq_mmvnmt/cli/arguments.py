@@ -31,6 +31,8 @@ def named_files(flag: str, groups: Iterable[list[str]]) -> dict[str, list[Path]]
     for name, *paths in groups:
         if not paths:
             raise InputError(f"{flag} takes a name and then its files, not only {name!r}.")
+        if Path(name).is_file() and name not in paths:
+            raise InputError(f"{flag} takes a name before its files, and {name} is a file.")
         if name in files:
             raise InputError(f"{name!r} is given twice.")
         files[name] = list(map(Path, paths))

@@ -113,6 +113,8 @@ def _pairs(systems: list[str], args: argparse.Namespace) -> list[tuple[str, str]
 
 
 def _check_options(args: argparse.Namespace) -> None:
+    if args.report and args.output and args.report.resolve() == args.output.resolve():
+        raise InputError("--report and -o must be different files.")
     needs = {
         "meteor": ["language"],
         "root": ["images"],

@@ -90,4 +90,8 @@ def _attend(
         tokenized=guess_tokenizer(sources) == "none",
         image_features=store if images else None,
     )
+    if images is None and translator.engine.models[0].translates_with_images:
+        raise InputError(
+            f"{args.path} takes images. Pass --images LIST, with their features in {store}."
+        )
     return translator.attention([sources[i] for i in shown], translations, images)

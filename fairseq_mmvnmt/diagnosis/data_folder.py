@@ -68,6 +68,10 @@ def _layout(folder: Path, splits: dict[str, dict[str, Path]]) -> str:
 def _split(folder: Path, split: str, sides: dict[str, Path], features: Path | None) -> str:
     counts = {language: _sentences(folder, language, prefix) for language, prefix in sides.items()}
     count = max(counts.values())
+    source, target = next(iter(sides.values())).name.split(".")[-2].split("-", 1)
+    has_target = re.fullmatch(r"(train|valid)\d*", split) or (folder / f"{split}.{target}").exists()
+    if lost := {source, target if has_target else source} - sides.keys():
+        raise InputError(f"{split}.{source}-{target}.{lost.pop()}.bin and .idx are missing.")
     if min(counts.values()) < count:
         raise InputError(f"Its languages have different numbers of sentences: {counts}.")
     for language in sides:

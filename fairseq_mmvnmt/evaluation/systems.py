@@ -11,6 +11,7 @@ from fairseq_mmvnmt.evaluation.meteor import Meteor, MeteorProcess, NoNormalizer
 from fairseq_mmvnmt.evaluation.metrics import Measured, Metric, References, text_metrics
 from fairseq_mmvnmt.evaluation.missing_words import MissingWords
 from fairseq_mmvnmt.text.lines import read_lines
+from fairseq_mmvnmt.text.nbest.entries import without_subwords
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
 
 METEOR, MISSING = "METEOR", "missing words"
@@ -71,7 +72,8 @@ def measure_systems(
 def _read(
     reference_files: Sequence[Path], files: Mapping[str, Sequence[Path]], scoring: Scoring
 ) -> tuple[References, dict[str, list[list[str]]]]:
-    references = [list(read_lines(path)) for path in reference_files]
+    # Subwords are joined on both sides, so that a real "@@ " in the text still matches.
+    references = [list(map(without_subwords, read_lines(path))) for path in reference_files]
     origin, first = reference_files[0], references[0]
     if not any(line.strip() for line in first):
         raise InputError(f"{origin} is empty.")

@@ -10,15 +10,15 @@ from fairseq_mmvnmt.errors import InputError
 
 TOKENIZERS = ["none", "13a", "intl", "char", "zh", "ja-mecab", "ko-mecab"]
 
-_FINAL_STOP = re.compile(r"(.)[.!?。]\s*$")
+_STOP = re.compile(r"(.)(?:[.!?。]\s*$|, )")
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{6}")  # Thai, kana, Han
 _UNICODE_FORMS: list[Literal["NFC", "NFD"]] = ["NFC", "NFD"]
 _EVIDENCE = 5  # sentences; fewer do not show how a file was prepared
 
 
 def _stops(lines: Iterable[str]) -> Counter[str]:
-    """How many final stops stand apart from their word, and how many touch it."""
-    stops = (_FINAL_STOP.search(line) for line in lines)
+    """In how many lines a comma or the final stop stands apart from its word, or touches it."""
+    stops = (_STOP.search(line) for line in lines)
     return Counter("tokenised" if stop[1] == " " else "raw" for stop in stops if stop)
 
 
@@ -39,7 +39,7 @@ def _clear(votes: Counter[str]) -> str | None:
 
 
 def guess_tokenizer(references: Iterable[str]) -> str:
-    """sacrebleu's `none` unless most final stops touch their word, and then its `13a`."""
+    """sacrebleu's `none` unless most stops touch their word, and then its `13a`."""
     stops = _stops(references)
     return "13a" if stops["raw"] > stops["tokenised"] else "none"
 

@@ -101,7 +101,8 @@ def write_store(
     width = common_width([source.table for source in sources])
     half = all(source.table.dtype == np.float16 for source in sources)
     names = list(rows)
-    with h5py.File(path, "w") as file:
+    # Through a Python file, a full disk is an OSError, and not an error of HDF5's on closing.
+    with path.open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(version=VERSION, extractor=extractor, preprocessing=preprocessing)
         file.create_dataset("names", data=names, dtype=h5py.string_dtype())
         for split, sentence_rows in splits.items():

@@ -1,19 +1,30 @@
 """The mean of several checkpoints' weights, as a checkpoint."""
 
+import io
 import logging
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.models.checkpoints import numbered_checkpoints, read_state
-from fairseq_mmvnmt.models.config import FORMAT_VERSION
+from fairseq_mmvnmt.models.config import FORMAT_VERSION, shaping_options
 
 logger = logging.getLogger(__name__)
 
 # Weights from unrelated runs mean different things, and their mean translates nothing.
 _LEAST_COSINE = 0.2
+_SAME = (
+    "_name",
+    "languages",
+    "source_dictionary_hash",
+    "target_dictionary_hash",
+    "trained_image_mode",
+    "trained_source_mask",
+)
 
 
 def newest_checkpoints(folder: Path, count: int) -> list[Path]:
@@ -31,11 +42,11 @@ def average(paths: Sequence[Path], output: Path) -> None:
     state = read_state(paths[-1])
     last = state["model"]
     sums = {name: weight.double() for name, weight in last.items() if weight.is_floating_point()}
-    identity, direction = _identity(state), _matrices(last)
+    identity, direction = _identity(state, paths[-1]), _matrices(last)
     for path in paths[:-1]:
         other = read_state(path)
         weights = other["model"]
-        if _identity(other) != identity:
+        if _identity(other, path) != identity:
             raise InputError(f"{path} and {paths[-1]} are different models, or read other words.")
         if torch.cosine_similarity(direction, _matrices(weights), 0) < _LEAST_COSINE:
             raise InputError(
@@ -47,8 +58,8 @@ def average(paths: Sequence[Path], output: Path) -> None:
         raise InputError("A checkpoint's weights hold NaN or infinity.")
     last.update({name: (total / len(paths)).to(last[name].dtype) for name, total in sums.items()})
     state["last_optimizer_state"] = None
-    with output.open("wb") as file:
-        torch.save(state, file)
+    torch.save(state, saved := io.BytesIO())  # torch's own writer hides why a write failed
+    output.write_bytes(saved.getbuffer())
     logger.info(f"averaged {', '.join(map(str, paths))}")
 
 
@@ -58,9 +69,11 @@ def _matrices(weights: dict[str, torch.Tensor]) -> torch.Tensor:
     return torch.cat([layer.flatten().float().sign() for layer in layers])
 
 
-def _identity(state: dict) -> object:
+def _identity(state: dict[str, Any], path: Path) -> object:
     model = (state.get("cfg") or {}).get("model") or state.get("args")
+    if not isinstance(model, dict | Namespace):
+        raise InputError(f"{path} is not a fairseq checkpoint: it has no configuration.")
     facts = model if isinstance(model, dict) else vars(model)
-    check_version(facts.get("format_version", 1), FORMAT_VERSION, "A checkpoint")
-    same = "_name", "languages", "source_dictionary_hash", "target_dictionary_hash"
-    return [facts.get(key) for key in same], {k: w.shape for k, w in state["model"].items()}
+    check_version(facts.get("format_version", 1), FORMAT_VERSION, path)
+    shapes = {name: weight.shape for name, weight in state["model"].items()}
+    return [facts.get(key) for key in _SAME], shaping_options(facts), shapes

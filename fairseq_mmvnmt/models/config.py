@@ -93,3 +93,9 @@ def with_defaults(config: Any, name: str, defaults: dict[str, Any]) -> type:
         if entry.name in defaults
     ]
     return make_dataclass(f"{name.title()}{config.__name__}", changed, bases=(config,))
+
+
+def shaping_options(saved: Any) -> dict[str, Any]:
+    """The options of a saved model that decide what its weights mean."""
+    endings = "_dim", "_size", "_embeddings", "_norm", "_width", "posterior", "readout"
+    return {k: v for k, v in {"readout": "tanh", **saved}.items() if k.endswith(endings)}

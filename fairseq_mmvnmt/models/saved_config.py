@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from fairseq.models import ARCH_MODEL_NAME_REGISTRY
-from omegaconf import OmegaConf
+from omegaconf import Node
 
 from fairseq_mmvnmt.errors import InputError
 
@@ -27,24 +27,25 @@ def _entries(node: Any) -> Iterator[tuple[Any, Any, Any]]:
     """Each parent, key and value below `node`, with interpolations as they are written."""
     if isinstance(node, Namespace):
         node = vars(node)
-    if OmegaConf.is_config(node):
-        keys = node.keys() if OmegaConf.is_dict(node) else range(len(node))
-        children = [(key, node._get_node(key)) for key in keys]
-        items = [(k, c if OmegaConf.is_config(c) else c._value()) for k, c in children]
-    elif isinstance(node, dict | list | tuple):
-        items = list(node.items() if isinstance(node, dict) else enumerate(node))
-    else:
-        return
-    for key, value in items:
-        yield node, key, value
-        yield from _entries(value)
+    children = node._value() if isinstance(node, Node) else node
+    if isinstance(children, dict | list | tuple):
+        for key in list(children) if isinstance(children, dict) else range(len(children)):
+            child = children[key]
+            value = child._value() if isinstance(child, Node) else child
+            yield node, key, value
+            yield from _entries(child if isinstance(value, dict | list) else value)
 
 
 def refuse_interpolation(cfg: Any, path: object) -> None:
-    """omegaconf would fill `${oc.env:NAME}` in from the environment."""
-    for _, key, value in _entries(cfg):
-        if isinstance(value, str) and re.search(r"\$\{(?![\w.]+\})", value):
-            raise InputError(f"{path}: {key} is an expression, not a value: {value[:60]!r}")
+    """`${oc.env:NAME}` reads the environment, and `${name}` brings in a part that no check saw.
+
+    fairseq saves its configuration resolved, but for plain references left in a namespace.
+    """
+    for parent, key, value in _entries(cfg):
+        if isinstance(value, str) and "${" in value:
+            inert = isinstance(parent, dict) and type(parent[key]) is str
+            if not (inert and re.fullmatch(r"\$\{[\w.]+\}", value)):
+                raise InputError(f"{path}: {key} is an expression, not a value: {value[:60]!r}")
 
 
 def disarm_stock_model(cfg: Any) -> None:

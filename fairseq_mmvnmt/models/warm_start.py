@@ -8,6 +8,7 @@ import torch
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.models.checkpoints import read_checkpoint
+from fairseq_mmvnmt.models.config import shaping_options
 from fairseq_mmvnmt.models.translation_model import (
     ARCHITECTURES,
     TranslationModel,
@@ -16,8 +17,6 @@ from fairseq_mmvnmt.models.translation_model import (
 
 logger = logging.getLogger(__name__)
 
-# The endings of the options that decide what a weight means.
-_SHAPING = ("_dim", "_size", "_embeddings", "_norm", "_width", "posterior", "readout")
 # Where a new part feeds an old one. At zero, the new part changes no score.
 _LATENT_JUNCTION = "network.latent.to_decoder.weight"
 _IMAGE_JUNCTIONS = {f"network.latent.{part}.inputs.image.weight" for part in ("prior", "posterior")}
@@ -37,8 +36,8 @@ class Origin(NamedTuple):
 
 def check_same_shape(saved: Any, cfg: Any, path: Path) -> None:
     """Some of these options change no tensor's shape, so loading alone would not notice."""
-    for option, value in {"readout": "tanh", **saved}.items():
-        if option.endswith(_SHAPING) and getattr(cfg, option, value) != value:
+    for option, value in shaping_options(saved).items():
+        if getattr(cfg, option, value) != value:
             raise InputError(
                 f"{path} has --{option.replace('_', '-')} {value}, and this model {cfg[option]}. "
                 "They must be equal for training to go on from it."

@@ -49,6 +49,8 @@ class MultimodalTranslationConfig(TranslationConfig):
     shard_id: int = II("dataset.shard_id")
     # As a bool, fairseq-train would turn the unresolved reference itself into True.
     score_reference: Any = II("generation.score_reference")
+    interactive_input: str = II("interactive.input")
+    max_update: int = II("optimization.max_update")
     save_dir: str = II("checkpoint.save_dir")
     restore_file: str = II("checkpoint.restore_file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")

@@ -1,4 +1,4 @@
-"""`fairseq-interactive`: plain text for a folder's subwords, and an image for each line."""
+"""An image for each line that `fairseq-interactive` reads."""
 
 from collections import deque
 from dataclasses import replace
@@ -11,7 +11,7 @@ from fairseq_mmvnmt.data.dataset import MultimodalDataset
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.sentences import SentenceImages
 from fairseq_mmvnmt.images.store import ImageStore
-from fairseq_mmvnmt.images.tables import find_rows
+from fairseq_mmvnmt.images.tables import find_rows, read_image_list
 from fairseq_mmvnmt.models.translation_model import TranslationModel
 from fairseq_mmvnmt.modules.image import ImageBatch
 from fairseq_mmvnmt.text.lines import read_lines
@@ -20,9 +20,15 @@ from fairseq_mmvnmt.text.lines import read_lines
 class LineImages:
     """The command keeps only the tokens of a batch, so its images wait here, in the same order."""
 
-    def __init__(self, listed: Path, store: Path, models: list[TranslationModel], seed: int):
+    def __init__(
+        self, listed: Path, store: Path, models: list[TranslationModel], seed: int, source: Path
+    ) -> None:
         table = ImageStore(store)
-        rows = find_rows([line.strip() for line in read_lines(listed)], table.rows, listed)
+        if source.is_file():  # a stream's length shows only at its end
+            names = read_image_list(listed, str(source), sum(1 for _ in read_lines(source)))
+        else:
+            names = [line.strip() for line in read_lines(listed)]
+        rows = find_rows(names, table.rows, listed)
         for model in models:
             model.check_features(table)
             model.check_missing_images(rows)

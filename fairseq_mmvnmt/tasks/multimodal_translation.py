@@ -206,7 +206,8 @@ class MultimodalTranslationTask(TranslationTask):
             return pairs
         if self._line_images is None:
             listed, store = Path(self.cfg.image_list), self._features(self._folders[0])
-            self._line_images = LineImages(listed, store, models, self.cfg.seed)
+            source = Path(self.cfg.interactive_input)
+            self._line_images = LineImages(listed, store, models, self.cfg.seed, source)
         return self._line_images.attach(pairs)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
@@ -245,6 +246,9 @@ class MultimodalTranslationTask(TranslationTask):
         update_num: int,
         ignore_grad: bool = False,
     ) -> tuple[Any, ...]:
+        if 0 < self.cfg.max_update <= update_num:  # fairseq looks only after another update
+            logger.info(f"training is already finished, at --max-update {self.cfg.max_update}")
+            raise SystemExit(0)
         model.train()
         model.set_num_updates(update_num)
         amp = torch.autocast("cuda", enabled=isinstance(optimizer, AMPOptimizer))

@@ -120,7 +120,8 @@ def trial(line: str, out: Path, expected: dict[str, Any], fault: Callable[[], An
     shutil.rmtree(out)
     out.mkdir()
     status = fault()
-    traceback = "Traceback" in Path("log").read_text()
+    printed = Path("log").read_text().strip()
+    ending = printed.splitlines()[-1][:70] if "Traceback" in printed else "stopped cleanly"
     left = finished(out)
     for name, content in left.items():  # `last` and `best` may be any whole checkpoint
         choices = expected if name.endswith(("_last.pt", "_best.pt")) else [name]
@@ -130,7 +131,7 @@ def trial(line: str, out: Path, expected: dict[str, Any], fault: Callable[[], An
     again = finished(out)
     assert again.keys() == expected.keys(), f"the rerun left {sorted(again)}"
     assert all(_same(name, again[name], expected[name]) for name in again), "the rerun differs"
-    return "finished first" if status == 0 else "traceback" if traceback else "stopped cleanly"
+    return "finished first" if status == 0 else ending
 
 
 def set_up() -> None:

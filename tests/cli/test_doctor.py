@@ -23,6 +23,11 @@ def drop_a_line(path):
     path.write_bytes(path.read_bytes().split(b"\n", 1)[1])
 
 
+def lose_both(path):
+    path.unlink()
+    path.with_suffix(".idx").unlink()
+
+
 def poison(path):
     with h5py.File(path, "r+") as file:
         file["features"][3, 0] = float("nan")
@@ -33,6 +38,7 @@ def poison(path):
     [
         ("valid.en-de.de.bin", cut, "valid.en-de.de.bin is missing or cut off"),
         ("valid.en-de.de.idx", cut, "valid.en-de.de.bin is missing or cut off"),
+        ("train.en-de.de.bin", lose_both, "train.en-de.de.bin and .idx are missing"),
         ("dict.de.txt", drop_a_line, "dict.de.txt is not the dictionary of"),
         ("test.images", drop_a_line, "test.images has 20 lines"),
         ("test.de", drop_a_line, "test.de has 20 lines"),

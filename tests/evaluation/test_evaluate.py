@@ -92,6 +92,8 @@ def test_decomposed_accents_are_noticed(evaluate):
         ("ref --meteor ref", "--meteor needs --language"),
         ("ref --meteor absent.jar -l de", "no METEOR jar"),
         ("ref --words short", "None of the words"),
+        ("--system short ref", "short is a file"),
+        ("ref --report x -o x", "must be different files"),
         ("ref --report ref", "ref exists"),
     ],
 )

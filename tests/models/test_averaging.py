@@ -21,6 +21,7 @@ def test_the_newest_checkpoints_are_averaged_into_one_that_translates(data, tran
     [
         ("--arch vnmt", "are different models"),
         ("--arch cgru -s de -t en", "are different models"),
+        ("--arch cgru --readout lexical", "are different models"),
         ("--arch cgru --seed 2", "have unrelated weights"),
     ],
 )

@@ -70,6 +70,7 @@ def test_that_holds_for_fairseqs_own_task_too(changed, data, tmp_path):
         ("criterion", {"_name": "ctc"}, "'ctc' criterion cannot be loaded"),
         ("model", {"_name": "wav2vec2"}, "'wav2vec2' model cannot be loaded"),
         ("model", {"languages": "${oc.env:HOME}"}, "languages is an expression"),
+        ("model", {"_name": "transformer", "encoder": "${bmuf}"}, "encoder is an expression"),
         ("model", {"trained_source_mask": "words:/etc/hostname"}, "--source-mask must be"),
     ],
 )

@@ -43,7 +43,7 @@ def test_interactive_gives_each_plain_line_its_image(data, trained, translate, t
     )
     assert_same_hypotheses(hypotheses(found), hypotheses(translate(trained(MMVNMT), options)))
     short = write(tmp_path / "short", (data / "test.images").read_text().splitlines()[:2])
-    with pytest.raises(InputError, match="more lines than the 2 of"):
+    with pytest.raises(InputError, match=r"has 21 sentences but .*short has 2 lines"):
         fairseq("interactive", f"{line} --image-list {short}")
 
 
@@ -119,7 +119,10 @@ def test_a_run_resumes_past_a_cut_checkpoint_and_ends_as_an_unbroken_one(train, 
     train(tmp_path, f"{options} 20")
     for name in ("checkpoint_last.pt", "checkpoint_best.pt"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:9000])
-    resumed = train(tmp_path, f"{options} 28")
+    train(tmp_path, f"{options} 28")
+    with pytest.raises(SystemExit, match="0"):  # one more rerun has nothing to do
+        train(tmp_path, f"{options} 28")
+    resumed = torch.load(tmp_path / "checkpoint_last.pt")
     torch.testing.assert_close(resumed["model"], unbroken["model"], atol=0, rtol=0)
 
 

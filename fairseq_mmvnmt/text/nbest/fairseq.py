@@ -9,7 +9,7 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
@@ -32,7 +32,7 @@ _Row = tuple[int, str, str, str]  # sentence, kind, the rest of the line, FILE:L
 def read_fairseq(
     name: object, shards: Iterable[tuple[Path, NumberedLines]]
 ) -> Iterator[SentenceList]:
-    with closing(sqlite3.connect("")) as database:  # on disk, once it outgrows a small cache
+    with _scratch_database(name) as database:
         database.execute("create table lines (sentence, kind, rest, place)")
         database.executemany("insert into lines values (?, ?, ?, ?)", _rows(shards))
         database.execute("create index by_sentence on lines (sentence)")
@@ -46,6 +46,17 @@ def read_fairseq(
         ordered = database.execute("select * from lines order by sentence, rowid")
         for _, rows in itertools.groupby(ordered, key=lambda row: row[0]):
             yield _sentence(rows, kinds, final, in_pieces)
+
+
+@contextmanager
+def _scratch_database(name: object) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect("")) as database:  # on disk, once it outgrows a small cache
+            yield database
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"{name} cannot be sorted: {error}. Set TMPDIR to a roomier folder."
+        ) from None
 
 
 def _rows(shards: Iterable[tuple[Path, NumberedLines]]) -> Iterator[_Row]:
