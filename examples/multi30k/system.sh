@@ -6,8 +6,9 @@ source "$(dirname "$0")/recipe.sh"
 
 "$here/single.sh" "$1" "$2" "$work"
 "$here/run.sh" "$1" "$2" "$work"
+"$here/train.sh" "$data" "$work/second" 2520 --arch cgru_tuned --dropout 0.25 --weight-decay 0.2 --seed 2
 "$here/train.sh" "$data" "$work/backward" 1512 --arch cgru --dropout 0.2 -s "$target" -t en
-ensemble=$work/single/checkpoint_last.pt:$work/mmvnmt/checkpoint_last.pt
+ensemble=$work/single/checkpoint_last.pt:$work/mmvnmt/checkpoint_last.pt:$work/second/checkpoint_last.pt
 models=(--data "$data" --forward "$ensemble" --backward "$work/backward/checkpoint_last.pt")
 mkdir -p "$work/ensemble"
 
@@ -36,6 +37,7 @@ apply() {
 tune "$work/system"
 for split in "${splits[@]}"; do apply "$work/system" "$split"; done
 if [[ -n ${MOSES_VALID:-} ]]; then
-  tune "$work/with_moses" "$MOSES_VALID"
+  # Of Moses's own features, keep its score and its language model.
+  tune "$work/with_moses" "$MOSES_VALID" --without 'list2.[DPTW]*' --without 'list2.Lexical*'
   [[ -z ${MOSES_TEST:-} ]] || apply "$work/with_moses" test "$MOSES_TEST"
 fi
