@@ -65,6 +65,13 @@ class MultimodalTranslationTask(TranslationTask):
         keep_freed_memory()
         if cfg.eval_meteor and not cfg.eval_bleu:
             raise InputError("--eval-meteor scores the translations of --eval-bleu; pass both.")
+        for shard in self._folders[1:]:  # fairseq reads every shard with the first's dictionaries
+            for language, first in ((cfg.source_lang, src_dict), (cfg.target_lang, tgt_dict)):
+                path = shard / f"dict.{language}.txt"
+                if path.exists() and self.load_dictionary(str(path)).symbols != first.symbols:
+                    raise InputError(
+                        f"{path} differs from {self._folders[0]}'s. Shards must share it."
+                    )
         if cfg.left_pad_target:
             raise InputError("--left-pad-target is not supported; targets are padded on the right.")
         if cfg.eval_bleu:  # score the text that users score, not its subwords

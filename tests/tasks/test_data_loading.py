@@ -93,6 +93,21 @@ def test_train1_and_upsampling_keep_the_images(tmp_path, npy, option, repeats):
     assert shown(batches(task, "train", combine=True)) == dict(enumerate(expected))
 
 
+def test_each_epoch_of_a_sharded_corpus_has_its_own_folders_images(data, tmp_path):
+    second = shutil.copytree(data, tmp_path / "second")
+    with h5py.File(second / "images.h5", "r+") as file:
+        file["features"][:] = -file["features"][:]
+    task, _, _ = build(f"{data}:{second}", "--arch mmvnmt")
+    for epoch, sign in ((1, 1), (2, -1), (3, 1)):
+        task.load_dataset("train", epoch=epoch)
+        samples = task.get_batch_iterator(task.dataset("train"), max_sentences=8).next_epoch_itr()
+        assert shown(samples) == {i: sign * image for i, image in own_images(203).items()}
+
+    (second / "dict.de.txt").write_text("other 1\n")
+    with pytest.raises(InputError, match="Shards must share it"):
+        build(f"{data}:{second}", "--arch mmvnmt")
+
+
 def test_the_reverse_direction_reads_the_same_folder(data, corpus):
     task, _, _ = build(data, "--arch mmvnmt -s de -t en")
     assert shown(batches(task, "valid")) == own_images(27)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 Point = tuple[float, float]
 
-LEFT, RIGHT, TOP, BOTTOM = 56, 620, 12, 250
+LEFT, RIGHT, TOP, BOTTOM = 56, 612, 12, 250
 # Okabe and Ito's, which stay apart for colour-blind readers. Later systems are also dashed.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222"]
 
