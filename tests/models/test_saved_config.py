@@ -81,12 +81,11 @@ def test_validate_builds_only_what_is_known_to_be_safe(changed, data, part, valu
 
 
 @pytest.mark.usefixtures("as_user_dir")
-def test_validate_opens_no_file_that_the_checkpoint_names(changed, data, caplog):
+def test_validate_opens_no_file_that_the_checkpoint_names(changed, data):
     files = {"image_features": "absent", "source_mask": "words:absent", "eval_meteor": "absent"}
     path = changed("--arch mmvnmt", "task", **files)
-    with caplog.at_level("INFO"):
-        fairseq("validate", f"{data} {TASK} --path {path} --batch-size 16 --cpu")
-    assert re.search(r"\| loss [\d.]+", caplog.text)
+    printed = fairseq("validate", f"{data} {TASK} --path {path} --batch-size 16 --cpu")
+    assert re.search(r"\| loss [\d.]+", printed)
 
 
 @pytest.mark.usefixtures("as_user_dir")

@@ -128,10 +128,9 @@ def test_each_member_is_checked_against_the_folder(data, corpus, trained, transl
         translate(ensemble, "", tmp_path / "other")
 
 
-def test_fairseq_validate_reports_the_loss_that_training_saved(data, trained, caplog):
-    with caplog.at_level("INFO"):
-        fairseq("validate", f"{data} {TASK} --path {trained(MMVNMT)} --batch-size 16 --cpu")
-    loss = float(re.findall(r"\| loss ([\d.]+)", caplog.text)[-1])
+def test_fairseq_validate_reports_the_loss_that_training_saved(data, trained):
+    printed = fairseq("validate", f"{data} {TASK} --path {trained(MMVNMT)} --batch-size 16 --cpu")
+    loss = float(re.findall(r"\| loss ([\d.]+)", printed)[-1])
     assert loss == pytest.approx(torch.load(trained(MMVNMT))["extra_state"]["val_loss"], abs=2e-3)
 
 
