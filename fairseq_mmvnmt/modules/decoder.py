@@ -126,6 +126,6 @@ class Decoder(nn.Module):
         return affine(readout, self.embedding.weight, self.output_bias)
 
     def _readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
-        """tanh(L_s s_j + L_y E y_{j-1} + L_c c_j), times W_o's gain."""
+        """L_s s_j + L_y E y_{j-1} + L_c c_j, through a tanh unless lexical, times W_o's gain."""
         readout = self.from_state(state) + from_word + from_context
         return SOFTMAX_GAIN * self.readout_dropout(readout if self.lexical else readout.tanh())
