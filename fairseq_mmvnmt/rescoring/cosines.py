@@ -11,7 +11,7 @@ from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.nbest.merging import Sentence
 
 
-def through(layers: Layers, vectors: Tensor) -> Tensor:
+def apply_layers(layers: Layers, vectors: Tensor) -> Tensor:
     for number, layer in enumerate(layers):
         vectors = F.linear(vectors.relu() if number else vectors, *map(torch.from_numpy, layer))
     return vectors
@@ -33,8 +33,8 @@ def mapped_cosines(
     mapping: Mapping, sources: Tensor, candidates: Tensor, chunk: Sequence[Sentence]
 ) -> list[Array]:
     """For each sentence, each candidate's cosine with the mapped source."""
-    aims = through(mapping.source_layers, sources)
-    return _cosines(aims, through(mapping.target_layers, candidates), chunk)
+    aims = apply_layers(mapping.source_layers, sources)
+    return _cosines(aims, apply_layers(mapping.target_layers, candidates), chunk)
 
 
 def reference_cosines(

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
-from fairseq_mmvnmt.rescoring.cosines import through
+from fairseq_mmvnmt.rescoring.cosines import apply_layers
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.mapping import Layers, Mapping
-from fairseq_mmvnmt.rescoring.references import Reference
 from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.nbest.merging import Inputs, in_chunks, merged
 
@@ -32,7 +32,7 @@ class Pairs(NamedTuple):
     targets: Tensor  # (pairs, target width)
 
 
-class Hard(NamedTuple):
+class PairsWithNegatives(NamedTuple):
     """Pairs that come with wrong candidates from n-best lists."""
 
     pairs: Pairs
@@ -42,8 +42,8 @@ class Hard(NamedTuple):
 def fit_mapping(
     kind: str,
     pooling: str,
-    forward: Reference,
-    backward: Reference,
+    forward: HashedFile,
+    backward: HashedFile,
     lists: Inputs | None,
     epochs: int,
     seed: int,
@@ -66,7 +66,9 @@ def fit_mapping(
     else:
         assert lists is not None
         layers = _fit_contrastive(train, valid, _hard_negatives(lists, source, target), epochs)
-    accuracy = retrieval_accuracy(through(layers[0], valid[0]), through(layers[1], valid[1]))
+    accuracy = retrieval_accuracy(
+        apply_layers(layers[0], valid[0]), apply_layers(layers[1], valid[1])
+    )
     logger.info(f"retrieval accuracy among {len(valid.sources):,} validation pairs: {accuracy:.1%}")
     return Mapping(kind, pooling, forward, backward, *layers)
 
@@ -147,7 +149,9 @@ def _fit_mlp(train: Pairs, valid: Pairs, epochs: int) -> Layers:
     return _layers(network)
 
 
-def _hard_negatives(lists: Inputs, source: SentenceEncoder, target: SentenceEncoder) -> Hard:
+def _hard_negatives(
+    lists: Inputs, source: SentenceEncoder, target: SentenceEncoder
+) -> PairsWithNegatives:
     """For each sentence, candidates spread through its lists that are not the reference."""
     bleu = CandidateBleu("none")
     parts = []
@@ -167,10 +171,12 @@ def _hard_negatives(lists: Inputs, source: SentenceEncoder, target: SentenceEnco
     if not parts:
         raise InputError("Every candidate in the lists equals its reference; none is a negative.")
     sources, vectors = map(torch.cat, zip(*parts, strict=True))
-    return Hard(Pairs(sources, vectors[:, 0]), vectors[:, 1:])
+    return PairsWithNegatives(Pairs(sources, vectors[:, 0]), vectors[:, 1:])
 
 
-def _fit_contrastive(train: Pairs, valid: Pairs, hard: Hard, epochs: int) -> tuple[Layers, Layers]:
+def _fit_contrastive(
+    train: Pairs, valid: Pairs, hard: PairsWithNegatives, epochs: int
+) -> tuple[Layers, Layers]:
     """A linear layer for each side. A source must pick its translation out of the batch's."""
     width = train.targets.size(1)
     to_source, to_target = nn.Linear(train.sources.size(1), width), nn.Linear(width, width)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_mmvnmt.errors import InputError, check_version
-from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 
 VERSION = 1
 
@@ -21,8 +21,8 @@ Layers = list[tuple[Array, Array]]  # weights (out, in) and biases, with a ReLU 
 class Mapping:
     kind: str
     pooling: str
-    forward: Reference  # its encoder reads the source
-    backward: Reference  # and this one's the candidates
+    forward: HashedFile  # its encoder reads the source
+    backward: HashedFile  # and this one's the candidates
     source_layers: Layers
     target_layers: Layers  # none in the paper's maps, which go into the target's own space
 
@@ -52,7 +52,7 @@ class Mapping:
                 header = json.loads(arrays["header"].item())
                 check_version(header["version"], VERSION, path)
                 forward, backward = (
-                    Reference.checked(header[side], path) for side in ("forward", "backward")
+                    HashedFile.checked(header[side], path) for side in ("forward", "backward")
                 )
                 source, target = (
                     [

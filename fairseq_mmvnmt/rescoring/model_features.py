@@ -17,8 +17,8 @@ from fairseq_mmvnmt.images.sentences import SentenceImages
 from fairseq_mmvnmt.images.store import ImageStore
 from fairseq_mmvnmt.images.tables import rows_of_names
 from fairseq_mmvnmt.rescoring.cache import Cache, Values
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.mapping import Mapping
-from fairseq_mmvnmt.rescoring.references import Reference
 from fairseq_mmvnmt.rescoring.weights import Models
 from fairseq_mmvnmt.text.nbest.merging import Sentence
 
@@ -53,7 +53,7 @@ class ModelScore:
     """log p(candidate | source, image) or, `backward`, log p(source | candidate)."""
 
     def __init__(
-        self, members: Sequence[Reference], backward: bool, store: ImageStore | None, cache: Cache
+        self, members: Sequence[HashedFile], backward: bool, store: ImageStore | None, cache: Cache
     ) -> None:
         self._members, self._backward, self._store, self._cache = members, backward, store, cache
         self._name = "backward" if backward else "forward"

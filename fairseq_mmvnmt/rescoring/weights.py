@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError, check_version
-from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
 class Models:
-    forward: Sequence[Reference] = ()  # an ensemble, if several
-    backward: Sequence[Reference] = ()
-    mapping: Reference | None = None
+    forward: Sequence[HashedFile] = ()  # an ensemble, if several
+    backward: Sequence[HashedFile] = ()
+    mapping: HashedFile | None = None
 
     def used_by(self, features: Iterable[str]) -> "Models":
         kinds = {name.partition(".")[0] for name in features}
@@ -61,10 +61,10 @@ class Weights:
             ):
                 raise ValueError("a number is out of range")
             forward, backward = (
-                [Reference.checked(member, path) for member in fields[side]]
+                [HashedFile.checked(member, path) for member in fields[side]]
                 for side in ("forward", "backward")
             )
-            mapping = fields["mapping"] and Reference.checked(fields["mapping"], path)
+            mapping = fields["mapping"] and HashedFile.checked(fields["mapping"], path)
             models = Models(forward, backward, mapping)
             return Weights(weights, list(fields["optional"]), models, top, fields["unescape"])
         except InputError:

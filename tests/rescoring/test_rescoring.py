@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from fairseq_mmvnmt.rescoring.fitting import least_squares
-from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
@@ -205,6 +205,6 @@ def test_tuning_checks_directions_and_keeps_only_the_models_that_it_uses(moved, 
 
 
 def test_the_caches_key_follows_the_subwords(moved):
-    before = Reference.to(Path("forward.pt"), Path("data")).identity()
+    before = HashedFile.of(Path("forward.pt"), Path("data")).identity()
     Path("data/sentencepiece.model").write_bytes(b"other")
-    assert Reference.to(Path("forward.pt"), Path("data")).identity() != before
+    assert HashedFile.of(Path("forward.pt"), Path("data")).identity() != before

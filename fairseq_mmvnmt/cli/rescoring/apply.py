@@ -12,7 +12,7 @@ from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.weights import Models, Weights
 from fairseq_mmvnmt.text.lines import open_for_writing
 from fairseq_mmvnmt.text.nbest.merging import merged
@@ -50,7 +50,7 @@ def _choices(args: argparse.Namespace) -> Iterator[str]:
         top = lists.top if args.top else weights.top
         lists = replace(lists, top=top, unescape=args.unescape or weights.unescape)
     elif args.mapping:
-        models = Models(mapping=Reference.to(args.mapping))
+        models = Models(mapping=HashedFile.of(args.mapping))
         weights = Weights({"cosine": 1}, [], models, lists.top, lists.unescape)
     elif len(args.nbest) > 1 or args.explain or args.reranked or args.column:
         raise InputError(

@@ -44,10 +44,10 @@ def run(args: argparse.Namespace) -> None:
             "--kind contrastive, and no other, takes --nbest, --source and --reference."
         )
     with new_file(args.output, args.overwrite) as partial:
-        from fairseq_mmvnmt.rescoring.references import Reference
+        from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 
-        forward = Reference.to(args.forward, args.data)
-        backward = Reference.to(args.backward, args.backward_data or args.data)
+        forward = HashedFile.of(args.forward, args.data)
+        backward = HashedFile.of(args.backward, args.backward_data or args.data)
 
         from fairseq_mmvnmt.rescoring.fitting import fit_mapping
 

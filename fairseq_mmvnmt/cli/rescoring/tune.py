@@ -10,7 +10,7 @@ from fairseq_mmvnmt.cli.output import print_lines
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.rescoring.references import Reference
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.weights import Models, Weights
 from fairseq_mmvnmt.text.nbest.reading import name_of
 
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         models = Models(
             _ensemble(args.forward, args.data),
             _ensemble(args.backward, args.backward_data or args.data),
-            args.mapping and Reference.to(args.mapping),
+            args.mapping and HashedFile.of(args.mapping),
         )
 
         from fairseq_mmvnmt.rescoring.features import with_features
@@ -84,9 +84,9 @@ def run(args: argparse.Namespace) -> None:
     )
 
 
-def _ensemble(paths: str | None, data: Path | None) -> list[Reference]:
+def _ensemble(paths: str | None, data: Path | None) -> list[HashedFile]:
     if paths is None:
         return []
     if data is None:
         raise InputError("--forward and --backward need --data, the folder of their training.")
-    return [Reference.to(Path(path), data) for path in paths.split(":")]
+    return [HashedFile.of(Path(path), data) for path in paths.split(":")]

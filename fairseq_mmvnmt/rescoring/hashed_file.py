@@ -11,7 +11,7 @@ from fairseq_mmvnmt.files import sha256
 
 
 @dataclass(frozen=True)
-class Reference:
+class HashedFile:
     """A file and its hash, with a checkpoint's data folder or another file's own."""
 
     path: Path
@@ -19,8 +19,8 @@ class Reference:
     data: Path
 
     @staticmethod
-    def to(path: Path, data: Path | None = None) -> "Reference":
-        return Reference(path, sha256(path), data or path.parent)
+    def of(path: Path, data: Path | None = None) -> "HashedFile":
+        return HashedFile(path, sha256(path), data or path.parent)
 
     def identity(self) -> str:
         """Changes with anything that changes how the checkpoint reads or scores text."""
@@ -37,7 +37,7 @@ class Reference:
         return relative | {"sha256": self.sha256}
 
     @staticmethod
-    def checked(stored: Any, owner: Path) -> "Reference":
+    def checked(stored: Any, owner: Path) -> "HashedFile":
         """What `owner` names, which must be as it was."""
         home = owner.resolve().parent
         path, data = (Path(os.path.normpath(home / stored[k])) for k in ("path", "data"))
@@ -45,4 +45,4 @@ class Reference:
             raise InputError(f"{owner} needs {path}, which does not exist.")
         if sha256(path) != stored["sha256"]:
             raise InputError(f"{path} has changed since {owner} was made. Make that again.")
-        return Reference(path, stored["sha256"], data)
+        return HashedFile(path, stored["sha256"], data)
