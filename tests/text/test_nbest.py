@@ -113,6 +113,13 @@ def test_plain_text_is_a_one_best_list(saved):
     assert texts(saved("ein hund\n\nH-Milch ||| a")) == [["ein hund"], [""], ["H-Milch ||| a"]]
 
 
+def test_plain_lines_are_grouped_as_the_caller_says(saved):
+    first, second = read_nbest(saved("a\nb\nc\nd\n"), per_sentence=2)
+    assert (first.entries, second.format) == ([("a", 0, ""), ("b", -1, "")], "plain")
+    with pytest.raises(InputError, match="3 lines, which is no multiple of --per-sentence 2"):
+        list(read_nbest(saved("a\nb\nc\n"), per_sentence=2))
+
+
 def test_escapes_are_kept_unless_asked(saved):
     path = saved("0 ||| &apos;s &#124; &amp;lt; &copy; ||| f= 1 ||| 1")
     assert merge(path)[0].texts == ["&apos;s &#124; &amp;lt; &copy;"]
@@ -120,7 +127,7 @@ def test_escapes_are_kept_unless_asked(saved):
 
 
 def test_fairseqs_scores_become_nats(saved):
-    (((entry,), _),) = read_nbest(saved("H-0\t-1.5\ta\nP-0\t-1 -2\n"))
+    (((entry,), _, _),) = read_nbest(saved("H-0\t-1.5\ta\nP-0\t-1 -2\n"))
     assert entry.score == pytest.approx(-1.5 * math.log(2))
     assert parse_features(entry.features) == pytest.approx({"total": -3 * math.log(2), "tokens": 2})
 

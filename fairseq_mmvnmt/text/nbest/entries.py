@@ -22,10 +22,11 @@ class Entry(NamedTuple):
 class SentenceList(NamedTuple):
     entries: list[Entry]
     source: str | None = None  # if the list repeats it
+    format: str = "plain"  # a short name that stays the same from release to release
 
 
-def best_first(entries: list[Entry], source: str | None = None) -> SentenceList:
-    return SentenceList(sorted(entries, key=lambda entry: -entry.score), source)
+def best_first(entries: list[Entry], format: str, source: str | None = None) -> SentenceList:
+    return SentenceList(sorted(entries, key=lambda entry: -entry.score), source, format)
 
 
 def parse_features(features: str) -> dict[str, float]:

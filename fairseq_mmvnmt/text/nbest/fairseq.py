@@ -112,4 +112,4 @@ def _sentence(rows: Iterable[_Row], kinds: set[str], final: str, in_pieces: bool
             raise InputError(f"{place}: expected a score, a tab and a translation, then P- scores.")
         entries.append(Entry(without_subwords(text, in_pieces), in_nats, features))
     source = seen["S"][0][0] if seen["S"] else None
-    return best_first(entries, source and without_subwords(source))
+    return best_first(entries, "fairseq", source and without_subwords(source))

@@ -55,7 +55,7 @@ def read_moses(path: Path, lines: NumberedLines) -> Iterator[SentenceList]:
                 f"got {line[:60]!r}."
             ) from None
         if entries and sentence == current + 1:
-            yield best_first(entries)
+            yield best_first(entries, "moses" if score_at else "nematus")
             current, entries = sentence, []
         if sentence != current:
             raise InputError(
@@ -72,7 +72,7 @@ def read_moses(path: Path, lines: NumberedLines) -> Iterator[SentenceList]:
             raise InputError(f"{path}:{number}: a sentence has over {MAX_CANDIDATES:,} candidates.")
     if in_order >= 5 and out_of_order == [last]:
         raise InputError(f"{path}:{last}: the last score alone is out of order. It is cut off.")
-    yield best_first(entries)
+    yield best_first(entries, "moses" if score_at else "nematus")
 
 
 def _score_field(fields: list[str]) -> int:

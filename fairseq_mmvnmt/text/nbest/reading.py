@@ -8,7 +8,7 @@ from pathlib import Path
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest import fairseq, moses
-from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList, without_subwords
+from fairseq_mmvnmt.text.nbest.entries import Entry, NumberedLines, SentenceList, without_subwords
 
 _LINES_OF_LOG = 10_000  # the most that may come before a list's first line
 _NOT_PLAIN = re.compile(
@@ -16,8 +16,14 @@ _NOT_PLAIN = re.compile(
 )
 
 
-def read_nbest(first: Path, *shards: Path) -> Iterator[SentenceList]:
-    """Each sentence's candidates, from sentence 0 on. Only fairseq's lists come in shards."""
+def read_nbest(
+    first: Path, *shards: Path, per_sentence: int | None = None
+) -> Iterator[SentenceList]:
+    """Each sentence's candidates, from sentence 0 on. Only fairseq's lists come in shards.
+
+    A list with no sentence numbers has `per_sentence` lines for each, or else one. A list that
+    numbers its sentences ignores it.
+    """
     lines = enumerate(read_lines(first), 1)
     head = []
     for number, line in itertools.islice(lines, _LINES_OF_LOG):
@@ -38,9 +44,19 @@ def read_nbest(first: Path, *shards: Path) -> Iterator[SentenceList]:
             f"{first} holds no candidates. Expected Moses's '0 ||| text ||| features ||| score', "
             "fairseq's 'H-0<tab>score<tab>text', or one translation a line."
         )
-    return (
-        SentenceList([Entry(without_subwords(line), 0)]) for _, line in itertools.chain(head, lines)
-    )
+    return _read_plain(first, itertools.chain(head, lines), per_sentence or 1)
+
+
+def _read_plain(path: Path, lines: NumberedLines, per_sentence: int) -> Iterator[SentenceList]:
+    while group := list(itertools.islice(lines, per_sentence)):
+        if len(group) < per_sentence:
+            raise InputError(
+                f"{path} has {group[-1][0]:,} lines, which is no multiple of --per-sentence "
+                f"{per_sentence}. It is cut off, or the number is wrong."
+            )
+        yield SentenceList(
+            [Entry(without_subwords(line), -rank) for rank, (_, line) in enumerate(group)]
+        )
 
 
 def name_of(shards: Sequence[Path]) -> str:
