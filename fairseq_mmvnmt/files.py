@@ -1,15 +1,21 @@
-"""Hashing a file, and writing one so that a failure leaves nothing half-written."""
+"""Hashing a file, and writing outputs so that no failure or second command spoils them."""
 
 import hashlib
+import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 PARTIAL = ".partial-"
+_EXISTS = "exists. Choose another name, or pass --overwrite."
+_SILENT_WAIT = 2  # seconds
 
 
 def sha256(path: Path) -> str:
@@ -29,15 +35,74 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other command is writing `path`. The lock ends with its process."""
+    from filelock import FileLock, Timeout  # late, so that `mmvnmt doctor` starts without it
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]  # a name may be at its limit
+    file = path.with_name(f"{PARTIAL}{digest}.lock")
+    lock = FileLock(file, thread_local=False)
+    try:
+        lock.acquire(timeout=_SILENT_WAIT)
+    except Timeout:
+        logger.warning(f"waiting for another command that is writing {path}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        # Removed while it is held: filelock tries again if the file that it won has no name.
+        file.unlink(missing_ok=True)
+        lock.release()
+
+
+@contextmanager
+def locked_folder(path: Path) -> Iterator[None]:
+    """`locked`, for making a folder or adding to it, which needs no right to write beside it."""
+    with ExitStack() as stack:
+        if not path.exists():
+            stack.enter_context(locked(path))
+        if path.is_dir():  # perhaps made by the command that we waited for
+            stack.enter_context(locked(path / "*"))
+        yield
+
+
+@contextmanager
 def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """A path to write to, which becomes `path` only if the block succeeds."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file, so it cannot be the output.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
-    with scratch_folder(path.parent) as folder:
-        yield folder / path.name
-        (folder / path.name).replace(path)
+    with locked(path), scratch_folder(path.parent) as scratch:
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} {_EXISTS}")
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+
+
+@contextmanager
+def new_folder(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """An empty folder to fill, which becomes `path` only if the block succeeds.
+
+    `overwrite` deletes all that `path` held, so check in the block that it is of your own kind.
+    """
+    place = path.resolve()  # a link to a folder stays a link
+    if place.exists() and not place.is_dir():
+        raise InputError(f"{path} is not a folder, so it cannot be the output.")
+    if Path.cwd().is_relative_to(place):
+        raise InputError(f"{path} holds the working folder, so it cannot be the output.")
+    with locked(place), scratch_folder(place.parent) as scratch:
+        if place.exists() and any(place.iterdir()) and not overwrite:
+            raise InputError(f"{path} {_EXISTS}")
+        new, old = scratch / "new", scratch / "old"
+        new.mkdir()
+        yield new
+        try:
+            if overwrite and place.exists():
+                place.replace(old)
+            new.replace(place)
+        finally:
+            if old.exists() and not place.exists():
+                old.replace(place)
 
 
 def copy_file(source: Path, path: Path, overwrite: bool) -> None:

@@ -14,7 +14,7 @@ from fairseq_mmvnmt.data.binarize import binarize, write_dictionary
 from fairseq_mmvnmt.data.folder import IMAGES, RECORD, SUBWORDS, FolderRecord, read_subwords
 from fairseq_mmvnmt.data.prepare_images import ImageInputs, prepare_images
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import PARTIAL, scratch_folder
+from fairseq_mmvnmt.files import PARTIAL, locked_folder, scratch_folder
 from fairseq_mmvnmt.text.lines import OPENERS, read_lines, write_lines
 from fairseq_mmvnmt.text.subwords import Subwords
 
@@ -35,6 +35,11 @@ class TextInputs:
 
 def prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
     """Make the folder `output`, or add splits to it. A failure leaves it as it was."""
+    with locked_folder(output):
+        _prepare(text, images, output)
+
+
+def _prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
     before = FolderRecord.read(output)
     _check_request(text, before, output)
     record = before or FolderRecord(text.source, text.target, text.tokenize or text.tokenized, {})

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from fairseq_mmvnmt.errors import InputError
 
 SPACE = "\u2581"
+MAX_TOKENS = 1024  # in a sentence, with its end
 SPECIAL_PIECES = 4  # <s>, <pad>, </s> and <unk>, numbered as in a fairseq dictionary
 _BYTE_PIECES = {f"<0x{value:02X}>": bytes([value]) for value in range(256)}
 _MOST_TRAINING_LINES = 2_000_000
