@@ -28,7 +28,7 @@ def add_parser(commands: Any) -> None:
         "--root", type=Path, help="where a list's paths start (default: the list's folder)"
     )
     extract.add_argument(
-        "--model", default="resnet50", help="resnet50 (the default), vgg19, or any timm name"
+        "--model", default="resnet50", help="resnet50 (the default), vgg19, clip or any timm name"
     )
     extract.add_argument("--weights", type=Path, metavar="FILE", help="instead of a download")
     extract.add_argument("--batch-size", type=positive, help="default: 4 on a CPU, 64 on a GPU")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError, needs_image_extra
-from fairseq_mmvnmt.images.extractor_names import full_name, weights_mark
+from fairseq_mmvnmt.images.extractor_names import PROJECTION, UNPROJECTED, full_name, weights_mark
 from fairseq_mmvnmt.images.photos import read_photo
 from fairseq_mmvnmt.images.tables import Vectors
 
@@ -21,19 +21,28 @@ with needs_image_extra():
 
 
 class Extractor:
-    """Gives what the network's classifier would read: ResNet's pooled map, or VGG's fc7."""
+    """Gives CLIP's image embedding, or what another network's classifier would read."""
 
     def __init__(self, model: str, weights: Path | None = None, device: str = "cpu") -> None:
+        """`model` is a name as a user types it."""
+        _refuse_clip_without_a_tag(model.rpartition("/")[2])
         model = full_name(model)
+        projected, model = model.endswith(PROJECTION), model.removesuffix(PROJECTION)
         if ":" in model or not (
             timm.is_model(model) and ("." not in model or model in timm.list_pretrained())
         ):
             raise InputError(f"timm has no model named {model!r}. `timm.list_models()` has them.")
-        mark = weights_mark(weights)
-        network = _pretrained(model) if weights is None else _with_weights(model, weights)
-        cfg = network.pretrained_cfg
-        self.name = ".".join(filter(None, [cfg["architecture"], cfg.get("tag")])) + mark
+        marks = (PROJECTION if projected else "") + weights_mark(weights)
+        built = _with_its_activation(model) if projected else model
+        if weights is None:
+            network = _pretrained(built, projected)
+        else:
+            network = _with_weights(built, weights, projected)
+        tag = network.pretrained_cfg.get("tag")
+        self.name = ".".join(filter(None, [model.partition(".")[0], tag])) + marks
         settings = timm.data.resolve_model_data_config(network)
+        if projected:  # CLIP sees the whole central square; timm's default often cuts a tenth off
+            settings["crop_pct"] = 1.0
         self.preprocessing = json.dumps(settings)
         self._transform = timm.data.create_transform(**settings)
         self._device = torch.device(device)
@@ -41,6 +50,18 @@ class Extractor:
         # Activations of a larger batch fall out of a CPU's cache.
         self.batch_size = 4 if self._device.type == "cpu" else 64
         self.width = self._run([torch.zeros(settings["input_size"])]).shape[1]
+
+    @classmethod
+    def recorded(cls, name: str, weights: Path | None = None, device: str = "cpu") -> "Extractor":
+        """The extractor that a store or checkpoint recorded as `name`."""
+        network = name.partition("@")[0]
+        if (given := network + weights_mark(weights)) != name:
+            hint = "Pass its weights with" if "@" in name else "Leave out"
+            raise InputError(
+                f"The model takes features from {name!r}, not {given!r}. "
+                f"{hint} --extractor-weights."
+            )
+        return cls(network if PROJECTION in network else network + UNPROJECTED, weights, device)
 
     def __call__(self, photos: Sequence[Path]) -> list[Vectors | InputError]:
         """Each photograph's vector, or the reason why it has none."""
@@ -62,9 +83,29 @@ class Extractor:
         return self._network(batch).float().cpu().numpy()
 
 
-def _pretrained(model: str) -> Any:
+def _refuse_clip_without_a_tag(model: str) -> None:
+    names = [name for name in timm.list_pretrained() if name.startswith(f"{model}.")]
+    if "_clip" in model and any(PROJECTION in full_name(name) for name in names):
+        raise InputError(
+            f"{model} does not say which weights it has, and they decide the activation and the "
+            f"projection. Add one of: {', '.join(name.removeprefix(model) for name in names)}"
+        )
+
+
+def _with_its_activation(clip: str) -> str:
+    """timm lists weights that were trained with QuickGELU under both activations' names."""
+    quick = clip.replace("_clip_", "_clip_quickgelu_")
+    return quick if quick in timm.list_pretrained() else clip
+
+
+def _pretrained(model: str, projected: bool) -> Any:
+    # timm keeps CLIP's projection in the classifier's place.
+    options: dict[str, Any] = {} if projected else {"num_classes": 0}
+    if projected and model.startswith("vit_") and model.endswith(".openai"):
+        # timm's own file of these weights is a pickle. OpenCLIP's lies beside it.
+        options["pretrained_cfg_overlay"] = {"hf_hub_filename": "open_clip_model.safetensors"}
     try:
-        return timm.create_model(model, pretrained=True, num_classes=0)
+        return timm.create_model(model, pretrained=True, **options)
     except Exception as error:  # the hub's client raises the errors of several HTTP libraries
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
@@ -72,7 +113,7 @@ def _pretrained(model: str) -> Any:
         ) from None
 
 
-def _with_weights(model: str, weights: Path) -> Any:
+def _with_weights(model: str, weights: Path, projected: bool) -> Any:
     """Loads strictly. Asked to drop a classifier, timm would leave missing layers random."""
     try:
         state = timm.models.load_state_dict(str(weights), weights_only=True)
@@ -81,7 +122,8 @@ def _with_weights(model: str, weights: Path) -> Any:
     classifier = timm.get_pretrained_cfg(model.partition(".")[0]).classifier
     headless = {key: value for key, value in state.items() if not key.startswith(classifier or ())}
     # The second try is for a file whose classifier has other names, which timm translates.
-    for given, classes in ((headless, {"num_classes": 0}), (state, {})):
+    tries = [(state, {})] if projected else [(headless, {"num_classes": 0}), (state, {})]
+    for given, classes in tries:
         if not given:  # timm would download its own
             continue
         try:
@@ -89,6 +131,7 @@ def _with_weights(model: str, weights: Path) -> Any:
             network = timm.create_model(model, True, pretrained_cfg_overlay=overlay, **classes)
         except (RuntimeError, KeyError):
             continue
-        network.reset_classifier(0)
+        if not projected:
+            network.reset_classifier(0)
         return network
     raise InputError(f"The weights in {weights} do not fit {model}.")

@@ -1,3 +1,4 @@
+import functools
 import json
 from unittest import mock
 
@@ -8,12 +9,16 @@ import timm
 import torch
 import torchvision
 from PIL import Image
+from timm.data import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+from torchvision.transforms import functional
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images import extractor
 from fairseq_mmvnmt.images.extractor import Extractor
+from fairseq_mmvnmt.images.extractor_names import full_name
 from tests.helpers import mmvnmt, stored, write_photos
 
+CLIP = "vit_base_patch32_clip_224.openai"
 NAMES = [f"{i}.png" for i in range(7)]
 
 
@@ -94,6 +99,70 @@ def test_weights_that_do_not_fit_or_are_not_plain_are_refused(small_extractor, t
         Extractor(name, tmp_path / "object.pth")
     with pytest.raises(InputError, match="no model named"):
         Extractor("resnet5000")
+
+
+@pytest.mark.parametrize(
+    ("typed", "recorded"),
+    [
+        ("clip", f"{CLIP}+projection"),
+        (f"timm/{CLIP}", f"{CLIP}+projection"),
+        (f"hf-hub:timm/{CLIP}@0123", f"{CLIP}+projection@0123"),
+        ("vit_base_patch32_clip_quickgelu_224.openai", f"{CLIP}+projection"),
+        (f"{CLIP}+projection", f"{CLIP}+projection"),
+        (f"{CLIP}+unprojected", CLIP),
+        ("timm/resnet50.tv_in1k", "resnet50.tv_in1k"),
+        ("my_clip.v2", "my_clip.v2"),
+    ],
+)
+def test_a_typed_name_becomes_the_recorded_one(typed, recorded):
+    assert full_name(typed) == recorded
+
+
+def test_a_clip_name_is_projected_unless_timm_has_imagenets_classes_or_nothing_there():
+    for name in timm.list_pretrained("*clip*"):
+        has_projection = timm.get_pretrained_cfg(name).num_classes not in (0, 1000, 11821)
+        assert full_name(name).endswith("+projection") == has_projection, name
+    with pytest.raises(InputError, match=r"which weights it has.* \.openai,"):
+        Extractor("timm/vit_base_patch32_clip_224")
+
+
+def test_clip_is_projected_and_a_name_recorded_without_the_mark_is_not(tmp_path):
+    """On one random layer of CLIP's twelve."""
+    create = functools.partial(timm.create_model, depth=1)
+    weights, photo = tmp_path / "clip.pth", write_photos(tmp_path, ["a.png"]) / "a.png"
+    gelu = create(CLIP, num_classes=512).eval()
+    quick = create(CLIP, num_classes=512, act_layer="quick_gelu").eval()
+    quick.load_state_dict(gelu.state_dict())
+    torch.save(gelu.state_dict(), weights)
+    with mock.patch.object(timm, "create_model", create):
+        new = Extractor("clip", weights)
+        again = Extractor.recorded(new.name, weights)
+        old = Extractor.recorded(new.name.replace("+projection", ""), weights)
+
+    def pixels(side):
+        picture = functional.resize(Image.open(photo), side, Image.Resampling.BICUBIC)
+        square = functional.to_tensor(functional.center_crop(picture, 224))
+        return functional.normalize(square, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)[None]
+
+    assert again.name == new.name == old.name.replace("@", "+projection@") != old.name
+    for each in (new, again):
+        np.testing.assert_allclose(each([photo]), quick(pixels(224)).detach(), atol=1e-5)
+    unprojected = gelu.forward_features(pixels(248))[:, 0]
+    np.testing.assert_allclose(old([photo]), unprojected.detach(), atol=1e-4)
+
+
+def test_a_recorded_extractor_needs_the_same_weights(small_extractor, tmp_path):
+    name, weights = small_extractor
+    recorded = Extractor(name, weights).name
+    assert Extractor.recorded(recorded, weights).name == recorded
+    (tmp_path / "other.pth").write_bytes(b"other")
+    for given in (None, tmp_path / "other.pth"):
+        with pytest.raises(InputError, match="Pass its weights with --extractor-weights"):
+            Extractor.recorded(recorded, given)
+    with pytest.raises(InputError, match="Leave out --extractor-weights"):
+        Extractor.recorded("resnet50.tv_in1k", weights)
+    with pytest.raises(InputError, match="no model named 'clip'"):  # a user's name for an import
+        Extractor.recorded("clip")
 
 
 def test_multi30ks_photographs_find_their_official_rows(real_data, tmp_path):
