@@ -1,0 +1,1 @@
+"""A text's form: its case, tokenisation, escapes, Unicode composition, spacing and order."""
