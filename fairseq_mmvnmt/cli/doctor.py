@@ -15,13 +15,16 @@ def add_parser(commands: Any) -> None:
         "doctor",
         help="find what is wrong with this installation or a data folder",
         description="Check the installation, and any data folder and checkpoints. The exit status "
-        "is 1 if there is a FAULT; a note concerns something optional.",
+        "is 1 if there is a FAULT; a note concerns something optional, or worth knowing.",
     )
     parser.set_defaults(run=run)
     parser.add_argument("folder", nargs="?", type=Path, metavar="DATA")
     parser.add_argument("--data", type=Path, help="the same as DATA")
     parser.add_argument("--image-features", type=Path, metavar="PATH", help="default: DATA's own")
     parser.add_argument("--path", metavar="PT", help="checkpoints that should fit DATA: A.pt:B.pt")
+    parser.add_argument(
+        "--accept-corpus", action="store_true", help="as in prepare: the text's faults are notes"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -46,4 +49,4 @@ def _findings(args: argparse.Namespace) -> Iterator[Finding]:
         from fairseq_mmvnmt.diagnosis.data_folder import examine_folder
 
         checkpoints = [Path(path) for path in args.path.split(":")] if args.path else []
-        yield from examine_folder(args.data, args.image_features, checkpoints)
+        yield from examine_folder(args.data, args.image_features, checkpoints, args.accept_corpus)

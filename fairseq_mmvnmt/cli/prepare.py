@@ -6,6 +6,7 @@ from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import by_name, positive
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.subwords import MAX_TOKENS
 
 _STANDARD_SPLITS = ("train", "valid", "test")
 
@@ -30,13 +31,30 @@ def add_parser(commands: Any) -> None:
     text.add_argument(
         "--vocab-size", type=positive, metavar="N", help="joint subwords, at most (default: 8000)"
     )
+    text.add_argument(
+        "--max-subwords",
+        type=positive,
+        default=MAX_TOKENS,
+        metavar="N",
+        help="in a sentence; longer training pairs are dropped (default: %(default)s)",
+    )
+    text.add_argument(
+        "--accept-corpus",
+        action="store_true",
+        help="go on although a split looks misaligned, is mostly empty, "
+        "has too long a line or is in another form than the training text",
+    )
     state = text.add_mutually_exclusive_group()
     state.add_argument(
         "--tokenize",
         action="store_true",
         help="lower-case, normalise and tokenise as Multi30k does",
     )
-    state.add_argument("--tokenized", action="store_true", help="that has already been done")
+    state.add_argument(
+        "--tokenized",
+        action="store_true",
+        help="that has been done; lines that show otherwise are converted, and counted",
+    )
 
     images = parser.add_argument_group("images")
     images.add_argument(
@@ -63,8 +81,9 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fairseq_mmvnmt.data.prepare import TextInputs, prepare
+    from fairseq_mmvnmt.data.prepare import prepare
     from fairseq_mmvnmt.data.prepare_images import ImageInputs
+    from fairseq_mmvnmt.data.prepare_text import TextInputs
 
     standard = [f"{name}={path}" for name in _STANDARD_SPLITS if (path := getattr(args, name))]
     prefixes = by_name("--split", standard + args.split)
@@ -72,7 +91,14 @@ def run(args: argparse.Namespace) -> None:
     if len(shared) > 1:
         raise InputError("--features may be given once without SPLIT=, and once for each split.")
     text = TextInputs(
-        args.source_lang, args.target_lang, prefixes, args.tokenize, args.tokenized, args.vocab_size
+        args.source_lang,
+        args.target_lang,
+        prefixes,
+        args.tokenize,
+        args.tokenized,
+        args.vocab_size,
+        args.max_subwords,
+        args.accept_corpus,
     )
     images = ImageInputs(
         lists=by_name("--images", args.images),

@@ -1,6 +1,7 @@
 """What `mmvnmt prepare` records about a data folder."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -37,6 +38,15 @@ class FolderRecord:
     def write(self, folder: Path) -> None:
         fields = {"version": VERSION, **asdict(self)}
         (folder / RECORD).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
+
+
+def is_training(split: str) -> bool:
+    """fairseq trains on train, train1, train2 and so on."""
+    return re.fullmatch(r"train\d*", split) is not None
+
+
+def needs_target(split: str) -> bool:
+    return is_training(split) or re.fullmatch(r"valid\d*", split) is not None
 
 
 def read_subwords(folder: Path) -> Subwords:

@@ -4,18 +4,27 @@ import filecmp
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fairseq_mmvnmt.data.binarize import binarize, write_dictionary
-from fairseq_mmvnmt.data.folder import IMAGES, RECORD, SUBWORDS, FolderRecord, read_subwords
-from fairseq_mmvnmt.data.prepare_images import ImageInputs, prepare_images
+from fairseq_mmvnmt.data.binarize import write_dictionary
+from fairseq_mmvnmt.data.corpus import Corpus, Marks
+from fairseq_mmvnmt.data.folder import (
+    IMAGES,
+    RECORD,
+    SUBWORDS,
+    FolderRecord,
+    is_training,
+    read_subwords,
+)
+from fairseq_mmvnmt.data.prepare_images import ImageInputs, gather_images
+from fairseq_mmvnmt.data.prepare_text import TextInputs, copy_text
+from fairseq_mmvnmt.data.split_files import SplitFiles
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import PARTIAL, locked_folder, scratch_folder
-from fairseq_mmvnmt.text.lines import OPENERS, read_lines, write_lines
+from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.subwords import Subwords
 
 logger = logging.getLogger(__name__)
@@ -23,55 +32,79 @@ logger = logging.getLogger(__name__)
 DEFAULT_VOCABULARY = 8000
 
 
-@dataclass(frozen=True)
-class TextInputs:
-    source: str
-    target: str
-    prefixes: Mapping[str, Path]  # for each split; its files are PREFIX.LANGUAGE
-    tokenize: bool = False
-    tokenized: bool = False
-    vocabulary: int | None = None
-
-
 def prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
     """Make the folder `output`, or add splits to it. A failure leaves it as it was."""
     with locked_folder(output):
-        _prepare(text, images, output)
+        before = FolderRecord.read(output)
+        _check_request(text, before, output)
+        with scratch_folder(output if output.exists() else output.parent) as scratch:
+            work = scratch / "folder"
+            work.mkdir()
+            _fill(work, text, images, output, before)
+            _publish(work, output)
 
 
-def _prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
-    before = FolderRecord.read(output)
-    _check_request(text, before, output)
+def _fill(
+    work: Path, text: TextInputs, images: ImageInputs, output: Path, before: FolderRecord | None
+) -> None:
     record = before or FolderRecord(text.source, text.target, text.tokenize or text.tokenized, {})
+    languages = text.source, text.target
+    copied = copy_text(text, work, output if before else None)
+    gathered = gather_images(images, copied.counts, output if before else None)
+    if before:
+        subwords = read_subwords(output)
+    else:
+        lines = itertools.chain(*(read_lines(work / f"train.{lang}") for lang in languages))
+        subwords = Subwords.train(lines, text.vocabulary or DEFAULT_VOCABULARY)
+        (work / SUBWORDS).write_bytes(subwords.model)
+        logger.info(f"learnt {len(subwords.pieces):,} subwords")
 
-    with scratch_folder(output if output.exists() else output.parent) as scratch:
-        work = scratch / "folder"
-        work.mkdir()
-        counts = {split: _copy_text(text, split, work) for split in text.prefixes}
-        prepare_images(images, counts, work, output if before else None)
+    new, old = (
+        SplitFiles(folder, record, languages, subwords, text.max_tokens)
+        for folder in (work, output)
+    )
+    added = [new.add(split, origins) for split, origins in copied.origins.items()]
+    _report_overlaps(added, old)
+    found = copied.faults + [fault for corpus in added for fault in corpus.faults()]
+    if faults := "\n".join(dict.fromkeys(found)):  # two splits may be one file
+        if not text.accept_corpus:
+            raise InputError(f"{faults}\nIf the corpus is meant to be so, pass --accept-corpus.")
+        logger.warning(faults)
+    kept = {corpus.split: _usable(corpus) for corpus in added}
+    for split, marks in kept.items():
+        if not marks.all():
+            new.keep(split, marks)
+    gathered.write(work, kept)
+    if not before:
+        piece_counts = np.sum([side.symbol_counts() for side in new.read("train").sides], 0)
+        for language in languages:
+            write_dictionary(work / f"dict.{language}.txt", subwords, piece_counts)
+    counts = {split: int(marks.sum()) for split, marks in kept.items()}
+    replace(record, splits=record.splits | counts).write(work)
 
-        languages = record.source, record.target
-        if before:
-            subwords = read_subwords(output)
-        else:
-            lines = itertools.chain(*(read_lines(work / f"train.{lang}") for lang in languages))
-            subwords = Subwords.train(lines, text.vocabulary or DEFAULT_VOCABULARY)
-            (work / SUBWORDS).write_bytes(subwords.model)
-            logger.info(f"learnt {len(subwords.pieces):,} subwords")
 
-        piece_counts = np.zeros(len(subwords.pieces), np.int64)
-        for split, language in itertools.product(counts, languages):
-            if (plain := work / f"{split}.{language}").exists():
-                found = binarize(
-                    plain, subwords, work / f"{split}.{'-'.join(languages)}.{language}"
-                )
-                piece_counts += found * (split == "train")
-        replace(record, splits=record.splits | counts).write(work)
+def _report_overlaps(added: list[Corpus], old: SplitFiles) -> None:
+    more_training = any(is_training(corpus.split) for corpus in added)
+    earlier = [
+        old.read(split) for split in old.record.splits if more_training or is_training(split)
+    ]
+    training = [corpus for corpus in earlier + added if is_training(corpus.split)]
+    for corpus in earlier + added:
+        if overlap := corpus.overlap(training):
+            logger.warning(f"{corpus.split}: {overlap}")
 
-        if not before:
-            for language in languages:
-                write_dictionary(work / f"dict.{language}.txt", subwords, piece_counts)
-        _publish(work, output)
+
+def _usable(corpus: Corpus) -> Marks:
+    """The sentences to keep. Says what is dropped, and what is odd about the rest."""
+    for remark in corpus.remarks():
+        logger.warning(f"{corpus.split}: {remark}")
+    if not is_training(corpus.split):
+        return np.ones(len(corpus.source), bool)
+    for pairs in corpus.unusable():
+        logger.warning(f"{corpus.split}: dropped {pairs}, with any images")
+    if not (kept := ~(corpus.empty | corpus.too_long)).any():
+        raise InputError(f"No pair of {corpus.split} is left to train on.")
+    return kept
 
 
 def _publish(work: Path, output: Path) -> None:
@@ -129,33 +162,3 @@ def _check_request(text: TextInputs, before: FolderRecord | None, output: Path) 
         )
     if not before.tokenized and (text.tokenize or text.tokenized):
         raise InputError(f"{output} holds text as it was given; drop --tokenize or --tokenized.")
-
-
-def _copy_text(text: TextInputs, split: str, work: Path) -> int:
-    """Write a split's sentences, as the model will see them, to SPLIT.LANGUAGE; count them."""
-    counts = {}
-    for language in (text.source, text.target):
-        plain = Path(f"{text.prefixes[split]}.{language}")
-        path = next(filter(Path.exists, (Path(f"{plain}{end}") for end in ("", *OPENERS))), None)
-        if path is None:
-            if language == text.source or re.fullmatch(r"(train|valid)\d*", split):
-                raise InputError(f"{plain} does not exist, nor does it as .gz or .xz.")
-            logger.warning(f"{split} will have no references, as {plain} does not exist")
-            continue
-        copy = work / f"{split}.{language}"
-        write_lines(copy, _sentences(path, language, text.tokenize))
-        counts[path] = sum(1 for _ in read_lines(copy))
-        if counts[path] == 0:
-            raise InputError(f"{path} is empty.")
-    if len(set(counts.values())) > 1:
-        sizes = " but ".join(f"{path} has {count:,} lines" for path, count in counts.items())
-        raise InputError(f"{sizes}.\nThey must match line for line, and empty lines count.")
-    return max(counts.values())
-
-
-def _sentences(path: Path, language: str, tokenize: bool) -> Iterator[str]:
-    if not tokenize:
-        return read_lines(path)
-    from fairseq_mmvnmt.text.moses import tokenize_like_multi30k  # takes a second to import
-
-    return tokenize_like_multi30k(read_lines(path), language)

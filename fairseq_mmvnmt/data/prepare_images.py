@@ -1,9 +1,13 @@
 """The image half of `mmvnmt prepare`: lists and feature files into `images.h5`."""
 
+import itertools
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fairseq_mmvnmt.data.folder import IMAGES
 from fairseq_mmvnmt.errors import InputError
@@ -14,6 +18,7 @@ from fairseq_mmvnmt.images.tables import (
     NO_IMAGE,
     NamedRows,
     NpyTable,
+    Rows,
     find_rows,
     first_rows,
     name_sentence_rows,
@@ -34,10 +39,47 @@ class ImageInputs:
     extractor: str = ""
 
 
-def prepare_images(
-    inputs: ImageInputs, counts: Mapping[str, int], work: Path, existing: Path | None
-) -> None:
-    """Write the store and the lists of the splits in `counts` (name: sentences) to `work`."""
+@dataclass(frozen=True)
+class GatheredImages:
+    """All that the new store is made of, before any sentence is dropped."""
+
+    inputs: ImageInputs
+    named: list[NamedRows]  # the folder's own store comes first
+    per_sentence: list[NamedRows]
+    names: dict[str, list[str]]  # for each new split with images, each sentence's
+    old_splits: dict[str, Rows]
+    extractor: str
+    preprocessing: str
+
+    def write(self, work: Path, kept: Mapping[str, NDArray[np.bool_]]) -> None:
+        """Write the store and the lists, for the sentences that `kept` marks in each split."""
+        names = {s: list(itertools.compress(n, kept[s].tolist())) for s, n in self.names.items()}
+        sources = list(self.named)
+        wanted = {without_id(n) for some in names.values() if self.per_sentence for n in some}
+        for source in self.per_sentence:
+            sources.append(
+                NamedRows(source.table, {n: row for n, row in source.rows.items() if n in wanted})
+            )
+        rows, splits = merged_rows(sources), dict(self.old_splits)
+        for split, marks in kept.items():
+            shown = ""
+            if split in names:
+                splits[split] = find_rows(names[split], rows, self.inputs.lists.get(split))
+                write_lines(image_list_path(work, split), names[split])
+                shown = f", {(splits[split] != NO_IMAGE).sum():,} with an image"
+            elif names:
+                shown = ", 0 with an image"
+            logger.info(f"{split}: {marks.sum():,} sentences{shown}")
+        if names and not rows:
+            raise InputError("Only the dropped pairs have images. Leave out --features.")
+        if names:
+            write_store(work / IMAGES, sources, splits, self.extractor, self.preprocessing)
+
+
+def gather_images(
+    inputs: ImageInputs, counts: Mapping[str, int], existing: Path | None
+) -> GatheredImages:
+    """Read and check the lists and features of the splits in `counts` (name: sentences)."""
     if unknown := sorted({*inputs.lists, *inputs.split_features} - counts.keys()):
         raise InputError(f"There are images for {unknown[0]!r}, but no text for such a split.")
     names = {
@@ -62,34 +104,24 @@ def prepare_images(
         )
         if not names:
             raise InputError(f"{inputs.features} needs image lists: pass --images SPLIT=LIST.")
+    tables = []
     for split, path in per_sentence.items():
         source, names[split] = _sentence_features(path, split, counts[split], names.get(split))
-        sources.append(source)
+        tables.append(source)
 
-    if not names:
-        for split, count in counts.items():
-            logger.info(f"{split}: {count:,} sentences")
-        return
-    if not any(source.rows for source in sources):
+    if names and not any(source.rows for source in sources + tables):
         raise InputError("There are image lists but no features. Pass --features.")
-    rows = merged_rows(sources)
-    for split, count in counts.items():
-        found = 0
-        if split in names:
-            splits[split] = find_rows(names[split], rows, inputs.lists.get(split))
-            write_lines(image_list_path(work, split), names[split])
-            found = (splits[split] != NO_IMAGE).sum()
-        logger.info(f"{split}: {count:,} sentences, {found:,} with an image")
     stores = [source.table for source in sources if isinstance(source.table, ImageStore)]
     extractors = sorted(
         {full_name(inputs.extractor), *(store.extractor for store in stores)} - {""}
     )
-    if len(extractors) > 1:
+    if names and len(extractors) > 1:
         raise InputError(
             f"One folder cannot mix features from {' and '.join(map(repr, extractors))}."
         )
     preprocessing = max((store.preprocessing for store in stores), default="")
-    write_store(work / IMAGES, sources, splits, max(extractors, default=""), preprocessing)
+    extractor = max(extractors, default="")
+    return GatheredImages(inputs, sources, tables, names, splits, extractor, preprocessing)
 
 
 def _names_in_store(source: NamedRows, counts: Mapping[str, int]) -> dict[str, list[str]]:

@@ -3,14 +3,18 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from fairseq.data import data_utils
+from fairseq.data import data_utils, indexed_dataset
 
+from fairseq_mmvnmt.data.binarize import read_side
+from fairseq_mmvnmt.data.corpus import Corpus
 from fairseq_mmvnmt.data.dictionary import PieceDictionary
-from fairseq_mmvnmt.data.folder import IMAGES, SUBWORDS, FolderRecord, read_subwords
+from fairseq_mmvnmt.data.folder import IMAGES, SUBWORDS, FolderRecord, needs_target, read_subwords
+from fairseq_mmvnmt.data.side import Side
+from fairseq_mmvnmt.diagnosis.corpus_text import examine_text
 from fairseq_mmvnmt.diagnosis.findings import Finding, check
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import PARTIAL
@@ -19,25 +23,36 @@ from fairseq_mmvnmt.images.tables import NO_IMAGE, blocks
 from fairseq_mmvnmt.inference.loading import load_models
 from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTask
 from fairseq_mmvnmt.text.lines import read_aligned
+from fairseq_mmvnmt.text.subwords import MAX_TOKENS
 
 _AGAIN = "Copy the folder again, or make a new one with `mmvnmt prepare`."
 _BINARY = re.compile(r"(.+)\.([^.]+-[^.]+)\.([^.]+)\.(?:idx|bin)")
+_Dictionaries = Callable[[str], PieceDictionary]  # by language
 
 
 def examine_folder(
-    folder: Path, features: Path | None, checkpoints: list[Path]
+    folder: Path, features: Path | None, checkpoints: list[Path], accept_corpus: bool = False
 ) -> Iterator[Finding]:
     splits: dict[str, dict[str, Path]] = defaultdict(dict)  # each language's prefix
     for path in sorted(folder.glob("*")):
         if found := _BINARY.fullmatch(path.name):
             splits[found[1]][found[3]] = path.with_suffix("")
-    whole = check(str(folder), functools.partial(_layout, folder, splits), _AGAIN)
+    dictionaries = functools.cache(functools.partial(_dictionary, folder))
+    whole = check(str(folder), functools.partial(_layout, folder, splits, dictionaries), _AGAIN)
     yield whole
     if whole.verdict != "ok":
         return
-    for split, sides in splits.items():
-        examine = functools.partial(_split, folder, split, sides, features)
-        yield check(split, examine, "Mend that file, or make a new folder with `mmvnmt prepare`.")
+    corpora: list[Corpus] = []
+
+    def examine(split: str) -> str:
+        corpus = _corpus(folder, split, splits[split], dictionaries)
+        corpora.append(corpus)
+        return _images(folder, split, len(corpus.source), features)
+
+    for split in splits:
+        mend = "Mend that file, or make a new folder with `mmvnmt prepare`."
+        yield check(split, functools.partial(examine, split), mend)
+    yield from examine_text(folder, corpora, accept_corpus)
     for path in checkpoints:
         yield check(str(path), functools.partial(_checkpoint, path, folder, features), "")
     for path in folder.glob(f"{PARTIAL}*"):
@@ -50,33 +65,58 @@ def _dictionary(folder: Path, language: str) -> PieceDictionary:
     return MultimodalTranslationTask.load_dictionary(str(folder / f"dict.{language}.txt"))
 
 
-def _layout(folder: Path, splits: dict[str, dict[str, Path]]) -> str:
+def _layout(folder: Path, splits: dict[str, dict[str, Path]], dictionaries: _Dictionaries) -> str:
     if not splits:
         raise InputError("There is no SPLIT.SRC-TGT.LANG.idx here, so this is no data folder.")
     record = FolderRecord.read(folder)
     if record and (lost := record.splits.keys() - splits.keys()):
         raise InputError(f"The files of {', '.join(sorted(lost))} are missing.")
+    pieces = read_subwords(folder).pieces if record else None
     sizes = {}
     for language in sorted({language for sides in splits.values() for language in sides}):
-        symbols = _dictionary(folder, language).symbols
-        if record and symbols[4:] != read_subwords(folder).pieces[4:]:
+        symbols = dictionaries(language).symbols
+        if pieces and symbols[4:] != pieces[4:]:
             raise InputError(f"dict.{language}.txt is not the dictionary of {SUBWORDS}.")
         sizes[language] = len(symbols)
     return ", ".join(f"{language} has {size:,} symbols" for language, size in sizes.items())
 
 
-def _split(folder: Path, split: str, sides: dict[str, Path], features: Path | None) -> str:
-    counts = {language: _sentences(folder, language, prefix) for language, prefix in sides.items()}
-    count = max(counts.values())
-    source, target = next(iter(sides.values())).name.split(".")[-2].split("-", 1)
-    has_target = re.fullmatch(r"(train|valid)\d*", split) or (folder / f"{split}.{target}").exists()
-    if lost := {source, target if has_target else source} - sides.keys():
+def _corpus(
+    folder: Path, split: str, prefixes: dict[str, Path], dictionaries: _Dictionaries
+) -> Corpus:
+    source, target = next(iter(prefixes.values())).name.split(".")[-2].split("-", 1)
+    has_target = needs_target(split) or (folder / f"{split}.{target}").exists()
+    if lost := {source, target if has_target else source} - prefixes.keys():
         raise InputError(f"{split}.{source}-{target}.{lost.pop()}.bin and .idx are missing.")
-    if min(counts.values()) < count:
+    sides = {
+        language: _side(prefix, dictionaries(language), folder / f"{split}.{language}")
+        for language, prefix in prefixes.items()
+    }
+    counts = {language: len(side) for language, side in sides.items()}
+    if len(set(counts.values())) > 1:
         raise InputError(f"Its languages have different numbers of sentences: {counts}.")
     for language in sides:
         if (text := folder / f"{split}.{language}").exists():
-            read_aligned(text, count)
+            read_aligned(text, counts[language])
+    return Corpus(split, sides[source], sides.get(target), MAX_TOKENS)
+
+
+def _side(prefix: Path, dictionary: PieceDictionary, text: Path) -> Side:
+    name = text if text.exists() else Path(f"{prefix}.bin")
+    if indexed_dataset.infer_dataset_impl(str(prefix)) == "cached":  # fairseq's older layout
+        dataset = data_utils.load_indexed_dataset(str(prefix), dictionary, "lazy")
+        tokens = np.fromfile(f"{prefix}.bin", dataset.dtype) - 1  # which counts from 1
+        if len(tokens) != dataset.sizes.sum():
+            raise InputError(f"{prefix}.bin is cut off.")
+        side = Side(name, tokens, dataset.sizes.astype(np.int32), dictionary.symbols)
+    else:
+        side = read_side(prefix, dictionary.symbols, name)
+    if side.tokens.max() >= len(dictionary):
+        raise InputError(f"{prefix}.bin was made with a larger dictionary than this folder's.")
+    return side
+
+
+def _images(folder: Path, split: str, count: int, features: Path | None) -> str:
     try:
         images = load_sentence_images(features or folder / IMAGES, folder, {split: count})
     except NoImagesError:
@@ -87,19 +127,6 @@ def _split(folder: Path, split: str, sides: dict[str, Path], features: Path | No
     for _ in blocks(images.tables[0], np.unique(shown)):  # refuses NaN
         pass
     return f"{count:,} sentences, {len(shown):,} with an image"
-
-
-def _sentences(folder: Path, language: str, prefix: Path) -> int:
-    dictionary = _dictionary(folder, language)
-    try:
-        dataset = data_utils.load_indexed_dataset(str(prefix), dictionary)
-        dataset[len(dataset) - 1]
-    except (AssertionError, OSError, TypeError, ValueError):
-        raise InputError(f"{prefix}.idx or {prefix}.bin is missing or cut off.") from None
-    sampled = range(0, len(dataset), 1 + len(dataset) // 10_000)
-    if max(int(dataset[i].max()) for i in sampled) >= len(dictionary):
-        raise InputError(f"{prefix}.bin was made with a larger dictionary than this folder's.")
-    return len(dataset)
 
 
 def _checkpoint(path: Path, folder: Path, features: Path | None) -> str:

@@ -15,8 +15,11 @@ import fairseq_mmvnmt
 from fairseq_mmvnmt.diagnosis.findings import Finding, check
 from fairseq_mmvnmt.errors import InputError
 
-_LIBRARIES = "fastchrf h5py jinja2 numpy sacrebleu sacremoses sentencepiece subword_nmt tqdm"
-_FOR_IMAGES = "PIL hdf5plugin safetensors timm"
+_LIBRARIES = (
+    "fastchrf filelock h5py huggingface_hub jinja2 numpy sacrebleu sacremoses safetensors scipy "
+    "sentencepiece subword_nmt tqdm"
+)
+_FOR_IMAGES = "PIL hdf5plugin timm"
 _FAIRSEQ = "fairseq-fixed" if sys.version_info >= (3, 11) else "fairseq"
 _REINSTALL = "In the plugin's checkout, run: pip install"
 

@@ -1,11 +1,13 @@
 """Line i of the output belongs to line i of the input, whatever the lines and paths hold."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 from fairseq_mmvnmt.cli.main import main
+from fairseq_mmvnmt.data.folder import FolderRecord
 from fairseq_mmvnmt.text.lines import read_lines
 from tests.helpers import TASK, fairseq, hypotheses, mmvnmt, write
 
@@ -46,9 +48,10 @@ def test_translate_and_score_keep_every_line_in_its_place(data, trained, folder)
 
 def test_generate_and_rescore_keep_every_line_in_its_place(data, trained, tmp_path, capsys):
     folder = shutil.copytree(data, tmp_path / "data")
+    replace(FolderRecord.read(folder), tokenized=False).write(folder)  # so the lines stay odd
     for language in ("en", "de"):
         write(tmp_path / f"odd.{language}", LINES)
-    assert mmvnmt(f"prepare -s en -t de --tokenized --split odd={tmp_path}/odd -o {folder}") == 0
+    assert mmvnmt(f"prepare -s en -t de --split odd={tmp_path}/odd -o {folder}") == 0
     options = f"--gen-subset odd --path {trained('--arch cgru')} --post-process sentencepiece"
     output = fairseq("generate", f"{folder} {TASK} --cpu --score-reference {options}")
     listed = write(tmp_path / "list", [output])

@@ -1,10 +1,13 @@
+import re
 import shutil
 import sys
 
 import h5py
 import pytest
+from fairseq import options
+from fairseq_cli import preprocess
 
-from tests.helpers import ROOT, command, mmvnmt
+from tests.helpers import ROOT, command, mmvnmt, write
 
 
 def test_a_sound_folder_passes_and_the_user_dir_is_printed(data, trained, capsys):
@@ -51,6 +54,30 @@ def test_a_damaged_file_is_named(data, tmp_path, capsys, name, damage, message):
     damage(shutil.copytree(data, tmp_path / "data") / name)
     assert mmvnmt(f"doctor {tmp_path}/data") == 1
     assert message in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("layout", ["mmap", "lazy"])
+def test_a_folder_from_fairseq_preprocess_is_looked_at(corpus, tmp_path, capsys, layout):
+    shutil.copy(corpus / "train.en", tmp_path)
+    german = (corpus / "train.de").read_text(encoding="utf-8").splitlines()
+    write(tmp_path / "train.de", german[-1:] + german[:-1])
+    line = (
+        f"-s en -t de --trainpref {tmp_path}/train --dataset-impl {layout} --destdir {tmp_path}/d"
+    )
+    preprocess.main(options.get_preprocessing_parser().parse_args(line.split()))
+    assert mmvnmt(f"doctor {tmp_path}/d") == 1
+    assert "line 1 of the first seems to go with line 2" in capsys.readouterr().out
+
+
+def test_every_required_library_is_tried(capsys):
+    assert mmvnmt("doctor") == 0
+    printed = capsys.readouterr().out
+    listed = (
+        (ROOT / "pyproject.toml").read_text().partition("dependencies = [")[2].partition("]")[0]
+    )
+    required = set(re.findall(r'"([\w-]+)', listed)) - {"fairseq-fixed"}
+    assert "numpy" in required
+    assert not [name for name in required if name.replace("-", "_") not in printed]
 
 
 def test_a_setting_that_would_run_a_checkpoints_code_is_a_fault(monkeypatch, capsys):

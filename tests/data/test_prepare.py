@@ -1,24 +1,28 @@
 import gzip
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
+import torch
+from fairseq.data import indexed_dataset
 
+from fairseq_mmvnmt.data.binarize import binarize
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
-from tests.helpers import batches, build, mmvnmt
+from tests.helpers import EOS, batches, build, mmvnmt
 
 PREPARE = "prepare -s en -t de -o data"
 NAMED = "--features all.npy --feature-names all.txt"
-ENGLISH = ["A dog's ball.", "", "Two  cats\tsit ", "A man\u2028runs\xa0▁ <unk>"]
+ENGLISH = ["A dog's ball.", "Go", "Two  cats\tsit ", "A man\u2028runs\xa0▁ <unk>"]
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lines(Path("a.en"), ENGLISH)
-    write_lines(Path("a.de"), ["Der Ball.", "", "Zwei Katzen", "Ein Mann läuft"])
+    write_lines(Path("a.de"), ["Der Ball.", "Los", "Zwei Katzen", "Ein Mann läuft"])
     write_lines(Path("a.list"), ["y.jpg", "", "missing.jpg", "y.jpg"])
     Path("b.en.gz").write_bytes(gzip.compress("Ωmega 😀\r\nA dog.".encode()))
     write_lines(Path("b.list"), ["x.jpg", "z.jpg#12"])
@@ -60,6 +64,44 @@ def test_splits_can_be_added_with_old_features_or_new_ones():
     assert Path("data/dict.de.txt").read_bytes() == dictionary
 
 
+@pytest.mark.parametrize(
+    "images",
+    [
+        f"--images train=a.list {NAMED}",
+        "--features train=rows.npy",
+        "--features train=rows.npy --images train=a.list",
+        "--features rows.h5",
+    ],
+)
+def test_empty_and_long_training_pairs_are_dropped_with_their_images(images, caplog):
+    write_lines(Path("a.en"), ["one", "\u3000", "three", "a " * 1023 + "a", "a " * 1022 + "a", "6"])
+    write_lines(Path("a.de"), ["", "zwei", "drei", "vier", "fünf", "sechs"])
+    write_lines(Path("a.list"), ["x.jpg", "x.jpg", "z.jpg", "x.jpg", "", "y.jpg"])
+    np.save("rows.npy", np.array([[1, 1], [1, 1], [3, 3], [1, 1], [0, 0], [2, 2]], np.float32))
+    assert mmvnmt("features import rows.npy --split train -o rows.h5") == 0
+    assert mmvnmt(f"{PREPARE} --train a {images}") == 0
+    assert loaded("train") == (["three", "a " * 1022 + "a", "6"], [3, 0, 2])
+    assert list(read_lines(Path("data/train.de"))) == ["drei", "fünf", "sechs"]
+    with h5py.File("data/images.h5") as file:
+        assert file["features"][:, 0][file["rows.train"][::2]].tolist() == [3, 2]
+    assert "dropped 2 of 6 pairs with an empty side (lines 1, 2)" in caplog.text
+    assert "dropped 1 of 6 pairs with a side of over 1,024 subwords (line 4)" in caplog.text
+    assert mmvnmt("doctor data") == 0
+
+
+@pytest.mark.parametrize("pieces", [300, 70_000])
+def test_the_binary_files_are_those_that_fairseq_writes(pieces):
+    sentences = [[5, pieces - 1, 7], [], [9]]
+    subwords = SimpleNamespace(pieces=range(pieces), encode=lambda lines: lines)
+    binarize(sentences, subwords, Path("ours"))
+    builder = indexed_dataset.make_builder("theirs.bin", "mmap", pieces)
+    for sentence in sentences:
+        builder.add_item(torch.tensor([*sentence, EOS]))
+    builder.finalize("theirs.idx")
+    for end in ("bin", "idx"):
+        assert Path(f"ours.{end}").read_bytes() == Path(f"theirs.{end}").read_bytes()
+
+
 def test_a_store_can_be_the_features_of_another_folder():
     assert mmvnmt(f"prepare -s en -t de -o first --train a --images train=a.list {NAMED}") == 0
     assert mmvnmt(f"{PREPARE} --train a --images train=a.list --features first/images.h5") == 0
@@ -68,7 +110,7 @@ def test_a_store_can_be_the_features_of_another_folder():
 
 def test_tokenising_is_applied_and_recorded():
     assert mmvnmt(f"{PREPARE} --train a --tokenize") == 0
-    assert loaded("train", "cgru")[0][:3] == ["a dog &apos;s ball .", "", "two cats sit"]
+    assert loaded("train", "cgru")[0][:3] == ["a dog &apos;s ball .", "go", "two cats sit"]
     assert next(read_lines(Path("data/train.de"))) == "der ball ."
     assert json.loads(Path("data/prepared.json").read_bytes())["tokenized"] is True
 
