@@ -1,7 +1,6 @@
 """`mmvnmt features`."""
 
 import argparse
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -116,13 +115,12 @@ def _describe(path: Path) -> Iterator[str]:
     from fairseq_mmvnmt.images.store import ImageStore
     from fairseq_mmvnmt.images.tables import NO_IMAGE
 
-    with tempfile.TemporaryDirectory() as scratch:
-        if path.is_dir():
-            files = sorted(path.rglob("*.npy"))
-            yield f"{len(files):,} .npy files"
-            arrays: Any = {file.name: npy_array(file) for file in files[:3]}
-        else:
-            arrays = stored_arrays(path, Path(scratch))
+    if path.is_dir():
+        files = sorted(path.rglob("*.npy"))
+        yield f"{len(files):,} .npy files"
+        arrays: Any = {file.name: npy_array(file) for file in files[:3]}
+    else:
+        arrays = stored_arrays(path)
     if not {"features", "names"} <= arrays.keys():
         for key, array in arrays.items():
             yield f"{key or path.name}: {array.dtype} of shape {array.shape}"

@@ -9,6 +9,7 @@ import pytest
 import scipy.io
 import tables
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from fairseq_mmvnmt.images.foreign import pooling
 from tests.helpers import command, mmvnmt, stored, write_corpus
@@ -172,7 +173,7 @@ def test_imported_splits_reach_a_data_folder(run, tmp_path, capsys):
 
 def test_no_file_runs_code_or_reads_another(run):
     np.save("objects.npy", np.array([{}] * 5), allow_pickle=True)
-    assert "must be numbers" in run("objects.npy --images list")
+    assert "not a whole .npy array of numbers" in run("objects.npy --images list")
     torch.save(print, "function.pth")
     assert "not one whole tensor" in run("function.pth --images list")
     matlab_73("target.mat", VECTORS)
@@ -198,6 +199,17 @@ def test_a_large_file_is_never_held_in_memory(tmp_path):
     )
     kilobytes = int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
     assert kilobytes < 300_000  # the file has 800,000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs files with holes")
+def test_a_tensor_larger_than_any_memory_is_opened(tmp_path, capsys):
+    with FakeTensorMode():
+        patches = torch.empty(290_000, 577, 768)
+    with torch.serialization.skip_data(materialize_fake_tensors=True):  # a file of holes
+        torch.save(patches, tmp_path / "train.pth")
+    assert mmvnmt(f"features info {tmp_path}/train.pth") == 0
+    (tmp_path / "train.pth").unlink()
+    assert "float32 of shape (290000, 577, 768)" in capsys.readouterr().out
 
 
 def test_in_a_split_equal_rows_are_one_image_and_zeros_none(run):

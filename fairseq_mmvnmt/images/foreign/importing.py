@@ -40,7 +40,6 @@ class ImportRequest:
 
 
 def import_features(request: ImportRequest, store: Path) -> None:
-    """Write `store`. Its folder also takes any temporary files."""
     _check(request)
     sources, row_names = [], []
     for number, path in enumerate(request.files):
@@ -55,7 +54,7 @@ def import_features(request: ImportRequest, store: Path) -> None:
             sources.append(NamedRows(table, {name: row for row, name in enumerate(files)}))
             names = names or list(files)
         else:
-            array = choose_array(path, stored_arrays(path, store.parent), request.key)
+            array = choose_array(path, stored_arrays(path), request.key)
             named = max((place for place, name in enumerate(names, 1) if name), default=0)
             if not request.layout and named < len(names) and named in array.shape:
                 raise InputError(

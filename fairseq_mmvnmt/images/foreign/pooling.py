@@ -63,6 +63,11 @@ def _layouts_of_one(path: Path, shape: tuple[int, ...]) -> list[str]:
     return []
 
 
+def _check_numbers(path: Path, array: StoredArray) -> None:
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{path} holds {array.dtype}, and features must be numbers.")
+
+
 def _pool(slab: NDArray[Any], layout: str, first: bool) -> Vectors:
     """(images, width): the mean over the other axes or, for a class token, their first place."""
     slab = np.moveaxis(slab, (layout.index("n"), layout.index("d")), (0, 1))
@@ -76,8 +81,7 @@ class PooledTable:
     """A `Table` over a stored array."""
 
     def __init__(self, path: Path, array: StoredArray, layout: str, first: bool) -> None:
-        if array.dtype.kind not in "fiu":
-            raise InputError(f"{path} holds {array.dtype}, and features must be numbers.")
+        _check_numbers(path, array)
         self.path, self._array, self._layout, self._first = path, array, layout, first
         self.shape: tuple[int, ...] = tuple(array.shape[layout.index(axis)] for axis in "nd")
         self.dtype = array.dtype if len(layout) == 2 else np.dtype(np.float32)
@@ -119,6 +123,7 @@ class FileTable:
 
     def _vector(self, file: Path) -> Vectors:
         array = npy_array(file)
+        _check_numbers(file, array)
         try:
             layout = find_layout(file, (1, *array.shape), None, self._layout)
         except InputError:

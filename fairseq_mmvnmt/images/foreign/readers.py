@@ -2,8 +2,10 @@
 
 import importlib
 import pickle
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_mmvnmt.errors import InputError, needs_image_extra
-from fairseq_mmvnmt.images.foreign.arrays import RawArray, StoredArray
-from fairseq_mmvnmt.images.foreign.matlab import matlab_arrays
+from fairseq_mmvnmt.images.foreign.arrays import MappedArray, StoredArray
 from fairseq_mmvnmt.images.hdf5 import open_hdf5, own_dataset
 
 _USUAL_KEYS = ("feats", "global_feats", "features")
 
 
-def stored_arrays(path: Path, scratch: Path) -> Mapping[str, StoredArray]:
+def stored_arrays(path: Path) -> Mapping[str, StoredArray]:
     """By key, which is "" in a format that holds one array."""
     with path.open("rb") as file:
         start = file.read(10)
@@ -31,7 +32,7 @@ def stored_arrays(path: Path, scratch: Path) -> Mapping[str, StoredArray]:
         datasets = [name for name in names if isinstance(hdf5[name], h5py.Dataset)]
         return {name: _Hdf5Array(own_dataset(hdf5, name)) for name in datasets}
     if start == b"MATLAB 5.0":
-        return matlab_arrays(path, scratch)
+        return _matlab_arrays(path)
     if start.startswith(b"PK"):
         return {"": _torch_array(path)}
     raise InputError(
@@ -50,16 +51,26 @@ def choose_array(path: Path, arrays: Mapping[str, StoredArray], key: str | None)
     return arrays[keys[0]]
 
 
-def npy_array(path: Path) -> RawArray:
-    formats = np.lib.format
-    with path.open("rb") as file:
-        try:
-            old = formats.read_magic(file) == (1, 0)
-            read_header = formats.read_array_header_1_0 if old else formats.read_array_header_2_0
-            shape, column_major, dtype = read_header(file)
-        except ValueError as error:
-            raise InputError(f"{path} is not a whole .npy file: {error}") from None
-        return RawArray(path, file.tell(), shape, dtype, column_major)
+def npy_array(path: Path) -> MappedArray:
+    try:
+        return MappedArray(partial(np.lib.format.open_memmap, path, "r"))
+    except ValueError as error:
+        raise InputError(f"{path} is not a whole .npy array of numbers: {error}") from None
+
+
+def _matlab_arrays(path: Path) -> dict[str, MappedArray]:
+    """The real matrices, by name. SciPy loads them whole."""
+    from scipy.io import matlab
+
+    try:
+        variables = matlab.loadmat(str(path), appendmat=False)
+    except (matlab.MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole MATLAB file: {error}") from None
+    return {
+        name: MappedArray(matrix.view)
+        for name, matrix in variables.items()
+        if isinstance(matrix, np.ndarray) and matrix.dtype.kind in "fiu"
+    }
 
 
 @dataclass(frozen=True)
@@ -86,8 +97,12 @@ class _Hdf5Array:
             raise InputError(f"{self.dataset.file.filename} cannot be read: {error}") from None
 
 
-def _torch_array(path: Path) -> RawArray:
-    """With fake tensors, torch reads no numbers and says where in the file they lie."""
+def _torch_array(path: Path) -> MappedArray:
+    """With fake tensors, torch reads no numbers and says where in the file they lie.
+
+    `torch.load(mmap=True)` maps a file for writing, and Linux refuses that for a file larger
+    than memory, such as fairseq_mmt's 51 GB.
+    """
     import torch
     from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -103,4 +118,8 @@ def _torch_array(path: Path) -> RawArray:
         raise InputError(f"{path} cannot be streamed. Save `tensor.float().contiguous()` instead.")
     storage: Any = tensor.untyped_storage()
     offset = storage._checkpoint_offset + tensor.storage_offset() * tensor.element_size()
-    return RawArray(path, offset, tuple(tensor.shape), np.dtype(dtypes[tensor.dtype]))
+    shape = tuple(tensor.shape)
+    try:
+        return MappedArray(lambda: np.memmap(path, dtypes[tensor.dtype], "r", offset, shape))
+    except ValueError:
+        raise InputError(f"{path} is cut off: it is too short for shape {shape}.") from None
