@@ -1,15 +1,21 @@
 """What every reader gives: for each sentence, one system's candidates, best first."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
+from fairseq_mmvnmt.text.nbest import marks
 from fairseq_mmvnmt.text.subwords import SPACE, join_pieces
 
 MAX_CANDIDATES = 100_000  # for one sentence, in one list
 
-NumberedLines = Iterator[tuple[int, str]]
+NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf)"
 
+NumberedLines = Iterator[tuple[int, str]]
+Sample = list[tuple[int, str]]  # a file's first lines that are neither empty nor from a log
+
+_SCORE_OF = attrgetter("score")
 _BPE_JOINT = re.compile(r"(?<=\S)@@(?: |$)")
 
 
@@ -26,7 +32,11 @@ class SentenceList(NamedTuple):
 
 
 def best_first(entries: list[Entry], format: str, source: str | None = None) -> SentenceList:
-    return SentenceList(sorted(entries, key=lambda entry: -entry.score), source, format)
+    return SentenceList(sorted(entries, key=_SCORE_OF, reverse=True), source, format)
+
+
+def most(sample: Sample, test: Callable[[str], object]) -> bool:
+    return 2 * sum(bool(test(line)) for _, line in sample) > len(sample)
 
 
 def parse_features(features: str) -> dict[str, float]:
@@ -52,7 +62,11 @@ def is_in_pieces(text: str) -> bool:
 
 
 def without_subwords(text: str, in_pieces: bool | None = None) -> str:
-    """By default the text itself says whether it is in SentencePiece's pieces."""
-    if is_in_pieces(text) if in_pieces is None else in_pieces:
-        return join_pieces(text.split(" "))
-    return _BPE_JOINT.sub("", text) if "@@" in text else text
+    """Also without special tokens. By default the text says if it is in SentencePiece's pieces."""
+    if "<" in text or "[" in text:
+        text = marks.without_special_tokens(text)
+    if (SPACE in text and is_in_pieces(text)) if in_pieces is None else in_pieces:
+        return join_pieces(marks.without_language_code(text).split(" "))
+    if marks.JOINER in text or marks.MARKUP in text:
+        return marks.without_opennmt_marks(text)
+    return _BPE_JOINT.sub("", text) if "@" in text else text

@@ -15,6 +15,7 @@ from pathlib import Path
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.nbest.entries import (
     MAX_CANDIDATES,
+    NUMBER,
     Entry,
     NumberedLines,
     SentenceList,
@@ -23,7 +24,8 @@ from fairseq_mmvnmt.text.nbest.entries import (
     without_subwords,
 )
 
-LINE = re.compile(r"([SHDP])-([0-9]{1,12})(?:\t|$)(.*)")
+CANDIDATE = re.compile(rf"[HD]-[0-9]{{1,12}}\t(?:{NUMBER}|nan)(?:\t|$)")
+_LINE = re.compile(r"([SHDP])-([0-9]{1,12})(?:\t|$)(.*)")
 _NATS_A_BIT = math.log(2)
 
 _Row = tuple[int, str, str, str]  # sentence, kind, the rest of the line, FILE:LINE
@@ -62,7 +64,7 @@ def _scratch_database(name: object) -> Iterator[sqlite3.Connection]:
 def _rows(shards: Iterable[tuple[Path, NumberedLines]]) -> Iterator[_Row]:
     for path, lines in shards:
         for number, line in lines:
-            if match := LINE.fullmatch(line):
+            if match := _LINE.fullmatch(line):
                 yield int(match[2]), match[1], match[3], f"{path}:{number}"
 
 

@@ -1,8 +1,9 @@
-"""Lists with `|||` between their fields: Moses's, Marian's and Nematus's.
+"""Numbered lists with `|||` between their fields.
 
-Moses     sentence ||| text ||| features ||| score [||| segments ||| alignment]
-Marian    sentence ||| text [||| alignment] [||| word scores] ||| features ||| score
-Nematus   sentence ||| text ||| a cost for each model
+Moses       sentence ||| text ||| features ||| score [||| segments ||| alignment]
+Marian      sentence ||| text [||| alignment] [||| word scores] ||| features ||| score
+Nematus     sentence ||| text ||| a cost for each model
+nmtpytorch  sentence ||| text ||| log-probability, as Nematus writes since it left Theano
 """
 
 import math
@@ -12,94 +13,99 @@ from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.nbest.entries import (
-    MAX_CANDIDATES,
+    NUMBER,
     Entry,
     NumberedLines,
+    Sample,
     SentenceList,
-    best_first,
     parse_features,
     without_subwords,
 )
+from fairseq_mmvnmt.text.nbest.grouping import Row, by_number
+from fairseq_mmvnmt.text.nbest.marks import ALIGNMENT
+from fairseq_mmvnmt.text.nbest.not_text import is_log, is_noise
 
-LINE = re.compile(r"\s*[0-9]{1,12}\s*\|\|\|.*\|\|\|.*")
-_STUMP = re.compile(r"\s*[0-9]+\s*\|*")
+LINE = re.compile(r"\s*[0-9]{1,12}\s*\|\|\|.*?\|\|\|")
 _SEGMENT = re.compile(r"(?:^| )\|[0-9]+-[0-9]+\|(?= |$)")
-_NUMBER = re.compile(r"\s*[-+]?(?:[0-9.]+(?:[eE][-+]?[0-9]+)?|inf)\s*")
-_ALIGNMENT = re.compile(r"(?:\s*[0-9]+-[0-9]+)+\s*")
+_SCORE = re.compile(rf"\s*{NUMBER}\s*")
+_ROUNDING = 1e-4  # by which a log-probability may be over 0, or a cost under it
 
 
-def read_moses(path: Path, lines: NumberedLines) -> Iterator[SentenceList]:
-    """Streams, as these tools write their sentences in order."""
-    current, width, score_at = 0, 0, 0
-    entries: list[Entry] = []
-    in_order = 0
-    out_of_order: list[int] = []  # the last two such lines
+def read_moses(path: Path, lines: NumberedLines, sample: Sample) -> Iterator[SentenceList]:
+    """`sample` holds the first lines that match `LINE`."""
+    number, line = sample[0]
+    fields = line.split("|||")
+    score_at, sign = 0, 0
+    try:
+        if len(fields) == 3:
+            sign = _sign(sample)
+            format = "nematus" if sign > 0 else "nmtpytorch"
+        else:
+            score_at = _score_field(fields)
+            format = "marian" if fields[score_at - 1].lstrip().startswith("F0=") else "moses"
+    except ValueError:
+        raise _unexpected(path, number, line) from None
+    rows = _rows(path, lines, len(fields), score_at, sign)
+    return by_number(path, rows, format, score_ends_line=True, direction_assumed=sign > 0)
+
+
+def _rows(path: Path, lines: NumberedLines, width: int, score_at: int, sign: int) -> Iterator[Row]:
     for number, line in lines:
         fields = line.split("|||")
-        if len(fields) == 1 and not _STUMP.fullmatch(line):
-            continue  # empty, or from a log
-        try:
-            if not width:
-                width, score_at = len(fields), _score_field(fields)
-            if len(fields) != width:
-                raise InputError(
-                    f"{path}:{number}: has {len(fields)} fields where the lines before have "
-                    f"{width}. The line is cut off, or its text holds '|||'."
-                )
-            sentence, entry = int(fields[0]), _entry(fields, score_at)
-        except InputError:
-            raise
-        except ValueError:
+        if len(fields) != width:
+            if is_noise(line) if len(fields) == 1 else is_log(line):
+                continue
             raise InputError(
-                f"{path}:{number}: expected 'sentence ||| text ||| features ||| score', "
-                f"got {line[:60]!r}."
-            ) from None
-        if entries and sentence == current + 1:
-            yield best_first(entries, "moses" if score_at else "nematus")
-            current, entries = sentence, []
-        if sentence != current:
-            raise InputError(
-                f"{path}:{number}: sentence {sentence} comes where sentence "
-                f"{current + bool(entries)} is due. Sentences must run from 0 with no gap."
+                f"{path}:{number}: has {len(fields)} fields where the other lines have {width}. "
+                "The line is cut off, or its text holds '|||'."
             )
-        if entries and entry.score > entries[-1].score:
-            out_of_order = [*out_of_order[-1:], number]
-        else:
-            in_order += bool(entries)
-        last = number
-        entries.append(entry)
-        if len(entries) > MAX_CANDIDATES:
-            raise InputError(f"{path}:{number}: a sentence has over {MAX_CANDIDATES:,} candidates.")
-    if in_order >= 5 and out_of_order == [last]:
-        raise InputError(f"{path}:{last}: the last score alone is out of order. It is cut off.")
-    yield best_first(entries, "moses" if score_at else "nematus")
+        text = fields[1].strip()
+        if "|" in text:
+            text = _SEGMENT.sub("", text).strip(" ")
+        try:
+            sentence = int(fields[0])
+            if score_at:
+                score, features = float(fields[score_at]), fields[score_at - 1]
+            else:
+                score, features = _summed(fields[2], sign)
+        except ValueError:
+            if is_log(line):
+                continue
+            score = math.nan
+        if math.isnan(score):
+            raise _unexpected(path, number, line)
+        yield number, sentence, Entry(without_subwords(text), score, features)
 
 
 def _score_field(fields: list[str]) -> int:
-    """Its place, found from the first line; 0 in Nematus's lists."""
-    if len(fields) == 3:
-        return 0
     for place in range(3, len(fields)):
-        if _NUMBER.fullmatch(fields[place]):
+        if _SCORE.fullmatch(fields[place]):
             parse_features(fields[place - 1])
-            between = fields[2 : place - 1]
-            if all(not f.strip() or _ALIGNMENT.fullmatch(f) or "WordScores=" in f for f in between):
+            if all(map(ALIGNMENT.fullmatch, fields[2 : place - 1])):
                 return place
     raise ValueError
 
 
-def _entry(fields: list[str], score_at: int) -> Entry:
-    text = fields[1].strip()
-    if "|" in text:
-        text = _SEGMENT.sub("", text).strip(" ")
-    text = without_subwords(text)
-    if score_at:
-        entry = Entry(text, float(fields[score_at]), fields[score_at - 1])
-    else:
-        costs = list(map(float, fields[2].split() or [""]))
-        if min(costs) < 0:  # a log-probability, which read as a cost would reverse the list
+def _sign(sample: Sample) -> int:
+    """1 for costs and -1 for log-probabilities, by the first score that is not about 0."""
+    for _, line in sample:
+        for word in line.rpartition("|||")[2].split():
+            if _SCORE.fullmatch(word) and abs(value := float(word)) > _ROUNDING:
+                return 1 if value > 0 else -1
+    return 1
+
+
+def _summed(field: str, sign: int) -> tuple[float, str]:
+    score = 0.0
+    for word in field.split() or [""]:
+        if (log_prob := -sign * float(word)) > _ROUNDING:
             raise ValueError
-        entry = Entry(text, -sum(costs), f"cost= {fields[2]}")
-    if math.isnan(entry.score):
-        raise ValueError
-    return entry
+        score += log_prob
+    return score, f"cost= {field}" if sign > 0 else f"log_prob= {field}"
+
+
+def _unexpected(path: Path, number: int, line: str) -> InputError:
+    return InputError(
+        f"{path}:{number}: expected 'sentence ||| text ||| features ||| score', or 'sentence ||| "
+        f"text ||| score' with scores of one sign, got {line[:60]!r}."
+    )

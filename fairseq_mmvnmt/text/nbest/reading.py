@@ -1,19 +1,24 @@
-"""Reads a list of any format, which its first telling line gives away."""
+"""Reads a list of any format, which its first lines give away."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
-from fairseq_mmvnmt.text.nbest import fairseq, moses
-from fairseq_mmvnmt.text.nbest.entries import Entry, NumberedLines, SentenceList, without_subwords
+from fairseq_mmvnmt.text.nbest import columns, fairseq, json_lines, moses, not_text
+from fairseq_mmvnmt.text.nbest.entries import (
+    MAX_CANDIDATES,
+    NumberedLines,
+    Sample,
+    SentenceList,
+    most,
+)
+from fairseq_mmvnmt.text.nbest.marks import ends_in_alignment
+from fairseq_mmvnmt.text.nbest.plain import read_plain
 
 _LINES_OF_LOG = 10_000  # the most that may come before a list's first line
-_NOT_PLAIN = re.compile(
-    r".*\| (INFO|WARNING) \||INFO:|Traceback \(|\s*[0-9]+\s*\|\|\||.*\bH-[0-9]+\s+-?[0-9]"
-)
+_SAMPLE_LINES = 100
 
 
 def read_nbest(
@@ -24,40 +29,43 @@ def read_nbest(
     A list with no sentence numbers has `per_sentence` lines for each, or else one. A list that
     numbers its sentences ignores it.
     """
-    lines = enumerate(read_lines(first), 1)
-    head = []
-    for number, line in itertools.islice(lines, _LINES_OF_LOG):
-        head.append((number, line))
-        rest = itertools.chain(head[-1:], lines)
-        if fairseq.LINE.fullmatch(line):
-            others = ((path, enumerate(read_lines(path), 1)) for path in shards)
-            return fairseq.read_fairseq(name_of([first, *shards]), [(first, rest), *others])
-        if moses.LINE.fullmatch(line) and not shards:
-            return moses.read_moses(first, rest)
+    if per_sentence is not None and not 1 <= per_sentence <= MAX_CANDIDATES:
+        raise InputError(f"--per-sentence runs from 1 to {MAX_CANDIDATES:,}, not {per_sentence}.")
+    rest = enumerate(read_lines(first), 1)
+    head = list(itertools.islice(rest, _LINES_OF_LOG))
+    lines = itertools.chain(head, rest)
+    if not head:
+        raise InputError(f"{first} holds no candidates: it is empty.")
+    if any(fairseq.CANDIDATE.match(line) for _, line in head if "\t" in line):
+        others = ((path, enumerate(read_lines(path), 1)) for path in shards)
+        return fairseq.read_fairseq(name_of([first, *shards]), [(first, lines), *others])
     if shards:
         raise InputError(
             f"Several files after one --nbest are shards of fairseq's output, and {first} is not "
             "one. Give each list its own --nbest."
         )
-    if not head or any(_NOT_PLAIN.match(line) for _, line in head):
-        raise InputError(
-            f"{first} holds no candidates. Expected Moses's '0 ||| text ||| features ||| score', "
-            "fairseq's 'H-0<tab>score<tab>text', or one translation a line."
-        )
-    return _read_plain(first, itertools.chain(head, lines), per_sentence or 1)
-
-
-def _read_plain(path: Path, lines: NumberedLines, per_sentence: int) -> Iterator[SentenceList]:
-    while group := list(itertools.islice(lines, per_sentence)):
-        if len(group) < per_sentence:
-            raise InputError(
-                f"{path} has {group[-1][0]:,} lines, which is no multiple of --per-sentence "
-                f"{per_sentence}. It is cut off, or the number is wrong."
-            )
-        yield SentenceList(
-            [Entry(without_subwords(line), -rank) for rank, (_, line) in enumerate(group)]
-        )
+    return _read_one_file(first, head, lines, per_sentence)
 
 
 def name_of(shards: Sequence[Path]) -> str:
     return " + ".join(map(str, shards))
+
+
+def _read_one_file(
+    path: Path, head: list[tuple[int, str]], lines: NumberedLines, per_sentence: int | None
+) -> Iterator[SentenceList]:
+    telling = ((n, line) for n, line in head if line.strip() and not not_text.is_log(line))
+    sample: Sample = list(itertools.islice(telling, _SAMPLE_LINES))
+    if not most(sample, moses.LINE.match):
+        if json_lines.fits(sample):
+            return json_lines.read_json_lines(path, lines, per_sentence)
+        for layout in columns.FORMATS:
+            if layout.fits(sample):
+                return layout.read(path, lines, sample, per_sentence)
+        if most(sample, ends_in_alignment):
+            return read_plain(path, lines, sample, per_sentence or 1)
+    # Moses's own log has no form that tells it from text, and may be the greater part.
+    numbered = ((n, line) for n, line in head if "|" in line and moses.LINE.match(line))
+    if found := list(itertools.islice(numbered, _SAMPLE_LINES)):
+        return moses.read_moses(path, lines, found)
+    return read_plain(path, lines, sample, per_sentence or 1)
