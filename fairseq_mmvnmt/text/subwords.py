@@ -53,6 +53,8 @@ class Subwords:
                 raise InputError(
                     f"--vocab-size {size} is too small: this text's characters need {needed[1]}."
                 ) from None
+            if "sentences_.empty" in str(error):
+                raise InputError("Every line of the training text is empty, or too long.") from None
             raise InputError(f"SentencePiece cannot learn from this text: {error}") from None
         return Subwords(model.getvalue())
 

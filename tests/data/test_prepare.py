@@ -102,6 +102,13 @@ def test_the_binary_files_are_those_that_fairseq_writes(pieces):
         assert Path(f"ours.{end}").read_bytes() == Path(f"theirs.{end}").read_bytes()
 
 
+def test_an_images_name_matches_however_its_accents_are_written():
+    write_lines(Path("all.txt"), ["x.jpg", "cafe\u0301.jpg", "\xfcber.jpg"])
+    write_lines(Path("a.list"), ["caf\xe9.jpg", "u\u0308ber.jpg#1", "x.jpg", "\xe9.jpg"])
+    assert mmvnmt(f"{PREPARE} --train a --images train=a.list {NAMED}") == 0
+    assert loaded("train")[1] == [2, 3, 1, 0]
+
+
 def test_a_store_can_be_the_features_of_another_folder():
     assert mmvnmt(f"prepare -s en -t de -o first --train a --images train=a.list {NAMED}") == 0
     assert mmvnmt(f"{PREPARE} --train a --images train=a.list --features first/images.h5") == 0
@@ -119,6 +126,7 @@ def test_tokenising_is_applied_and_recorded():
     ("options", "message"),
     [
         ("--train b", "b.de does not exist"),
+        ("--train blank", "Every line of the training text is empty"),
         ("--test a", "needs --train"),
         ("--train a --valid short", "short.en has 4 lines but short.de has 1 lines"),
         (f"--train a --images train=b.list {NAMED}", "4 sentences but b.list has 2 lines"),
@@ -138,6 +146,8 @@ def test_tokenising_is_applied_and_recorded():
 def test_bad_input_gets_one_message_and_leaves_nothing(options, message, capsys):
     write_lines(Path("short.en"), ENGLISH)
     write_lines(Path("short.de"), ["eins"])
+    for language in ("en", "de"):
+        write_lines(Path(f"blank.{language}"), ["", " "])
     np.save("nan.npy", np.full((4, 2), np.nan))
     np.save("eye.npy", np.eye(4))
     before = snapshot()
