@@ -122,6 +122,10 @@ def test_one_best_scores_are_not_taken_for_runs(read):
         assert read(WRITERS["sockeye"][2]([*drawn(seed, 1, 2 + seed % 20), [("a", -1.125)]]))
 
 
+def test_a_list_of_empty_translations_is_not_read_as_its_numbers(read):
+    assert texts(read(["0\t-0.3125\t", "1\t-0.5000\t"])) == [[""], [""]]
+
+
 def test_sockeyes_empty_sentence_has_the_lowest_score(read):
     empty = '{"score": -Infinity, "sentence_id": 1, "translation": ""}'
     for lines in (["-inf\t", "0.125000\ta"], [empty]):
@@ -143,6 +147,7 @@ def test_sockeyes_empty_sentence_has_the_lowest_score(read):
         "｟mrk_case_modifier_C｠ ein "
         "｟mrk_begin_case_region_U｠ b￭ ｟mrk_end_case_region_U｠ är, 3.5%",
         "Ein Bär, 3.5% ||| 0-0 1-1",
+        "0.125\t Ein Bär, 3.5% \t",
         "Ein Bär, 3.5% ||| 0.1,0.9 0.8,0.2 ||| WordScores= -0.5 -1",
         '{"translation_text": "<pad> Ein B\\u00e4r,\\n3.5%</s>"}',
         '[[{"generated_text": "Ein Bär, 3.5%"}]]',
@@ -233,6 +238,7 @@ def test_a_log_line_anywhere_in_plain_text_is_named(read, log):
         (['{"hyp": "\\ud800"}'], "1: expected a translation"),
         (['{"hyp": "a", "score": NaN}'], "1: expected a score"),
         ([f'{{"id": {i}, "hyp": "a"}}' for i in (0, 2, 1)], "2: sentence 2 comes where"),
+        (['{"hyp": "a", "score": -1}', '{"hyp": "b"}'], "2: some candidates .* have none"),
         (['"ein bär"'] * 5, "1: .* is in quotes"),
         (['<seg id="1">a</seg>', '<seg id="2">b</seg>'], "1: .* SGML"),
     ],

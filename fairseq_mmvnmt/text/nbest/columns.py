@@ -34,7 +34,7 @@ class Columns:
         found = [match for _, line in sample if (match := self.line.fullmatch(line))]
         return (
             2 * len(found) > len(sample)
-            and any(match["text"] for match in found)
+            and any(match["text"] is not None for match in found)
             and any(_SURELY_A_SCORE.match(match["score"]) for match in found)
         )
 
@@ -44,9 +44,10 @@ class Columns:
         matches = [(number, self.line.fullmatch(line)) for number, line in sample]
         check_sample(path, [(number, _text(match)) for number, match in matches if match])
         rows = self._rows(path, lines)
-        if "sentence" not in self.line.groupindex:
-            rows = counted(path, rows, per_sentence)
-        return by_number(path, rows, self.format, direction_assumed=self.costs)
+        if "sentence" in self.line.groupindex:
+            return by_number(path, rows, self.format)
+        rows = counted(path, rows, per_sentence)
+        return by_number(path, rows, self.format, direction_assumed=True)
 
     def _rows(self, path: Path, lines: NumberedLines) -> Iterator[Row]:
         numbered = "sentence" in self.line.groupindex
@@ -71,11 +72,13 @@ FORMATS = [
         re.compile(rf" *(?P<sentence>[0-9]{{1,12}}) *\t{_SCORE}(?:\t(?P<text>.*))?"),
     ),
     Columns("sockeye", "score<tab>text", re.compile(rf"{_SCORE}(?:\t(?P<text>.*))?"), costs=True),
-    Columns("ctranslate2", "score ||| text", re.compile(rf"{_SCORE}(?:\|\|\| ?(?P<text>.*))?")),
+    Columns(
+        "ctranslate2", "score ||| text", re.compile(rf"{_SCORE}(?:\|\|\|(?![|\t])(?P<text>.*))?")
+    ),
     Columns("opennmt", "text<tab>score", re.compile(rf"(?P<text>.*)\t{_SCORE}\t*")),
 ]
 
 
 def _text(match: re.Match[str]) -> str:
-    text = match["text"] or ""
+    text = (match["text"] or "").strip(" \t")
     return without_alignments(text) if "|||" in text else text

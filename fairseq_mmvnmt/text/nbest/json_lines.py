@@ -68,10 +68,15 @@ def read_json_lines(
 
 
 def _records(path: Path, lines: NumberedLines) -> Iterator[_Record]:
+    unscored = set()
     for number, line in lines:
         try:
             record = json.loads(line)
-            entries = [_entry(text, score) for text, score in _candidates(record)]
+            candidates = _candidates(record)
+            entries = [_entry(text, score) for text, score in candidates]
+            unscored |= {score is None for _, score in candidates}
+            if len(unscored) > 1:
+                raise InputError("some candidates up to here have a score, and some have none.")
         except (ValueError, RecursionError, OverflowError) as error:
             if not line.strip() or is_log(line):
                 continue
