@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli import report
-from fairseq_mmvnmt.cli.arguments import add_seed, named_files
-from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.cli.arguments import add_seed, named_files, positive
+from fairseq_mmvnmt.cli.output import add_output, check_second_output, deliver
+from fairseq_mmvnmt.cli.text_options import add_tokenize_and_case, add_trust_order
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.evaluation.text_form import TOKENIZERS
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.text.lines import read_aligned
 
@@ -50,15 +50,19 @@ def add_parser(commands: Any) -> None:
         metavar=("SYSTEM", "BASELINE"),
         help="test these pairs (default: each system against the first)",
     )
+    parser.add_argument(
+        "--per-sentence",
+        type=positive,
+        metavar="N",
+        help="files without sentence numbers have N lines for each, best first",
+    )
+    add_trust_order(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_seed(parser)
     add_output(parser)
 
     scoring = parser.add_argument_group("metrics")
-    scoring.add_argument(
-        "--tokenize", choices=TOKENIZERS, help="default: none for tokenised references, else 13a"
-    )
-    scoring.add_argument("--case", choices=["mixed", "lower"], help="default: mixed")
+    add_tokenize_and_case(scoring)
     scoring.add_argument("--meteor", type=Path, metavar="JAR", help="add METEOR: meteor-1.5.jar")
     scoring.add_argument("-l", "--language", metavar="LANG", help="the references', for METEOR")
     scoring.add_argument(
@@ -85,7 +89,14 @@ def _evaluate(args: argparse.Namespace) -> Iterator[str]:
     pairs = _pairs(list(files), args)
     _check_options(args)
     scoring = Scoring(
-        args.tokenize, args.case, args.meteor, args.language, bool(args.report), args.words
+        args.tokenize,
+        args.case,
+        args.meteor,
+        args.language,
+        bool(args.report),
+        args.words,
+        args.per_sentence,
+        check_order=not args.trust_order,
     )
     with ExitStack() as stack:
         page = args.report and stack.enter_context(new_file(args.report, args.overwrite))
@@ -113,8 +124,7 @@ def _pairs(systems: list[str], args: argparse.Namespace) -> list[tuple[str, str]
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    if args.report and args.output and args.report.resolve() == args.output.resolve():
-        raise InputError("--report and -o must be different files.")
+    check_second_output("--report", args.report, args)
     needs = {
         "meteor": ["language"],
         "root": ["images"],

@@ -5,14 +5,21 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 
 from fairseq_mmvnmt.cli.arguments import add_output_file
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.text.lines import write_lines
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
     add_output_file(parser, "FILE", required=False)
+
+
+def check_second_output(option: str, path: Path | None, args: argparse.Namespace) -> None:
+    if path and args.output and path.resolve() == args.output.resolve():
+        raise InputError(f"{option} and -o must be different files.")
 
 
 def print_lines(lines: Iterable[str]) -> None:

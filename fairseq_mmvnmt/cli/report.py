@@ -74,10 +74,10 @@ def _attend(
     translations: list[str],
 ) -> list["Attention"]:
     from fairseq_mmvnmt.data.folder import IMAGES
-    from fairseq_mmvnmt.evaluation.text_form import guess_tokenizer
     from fairseq_mmvnmt.images.store import ImageStore
     from fairseq_mmvnmt.images.tables import NO_IMAGE, find_rows
     from fairseq_mmvnmt.inference.translator import Translator
+    from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
 
     store, images = args.image_features or args.data / IMAGES, None
     if names and store.exists():
@@ -87,7 +87,7 @@ def _attend(
         args.path,
         args.data,
         device="cpu",
-        tokenized=guess_tokenizer(sources) == "none",
+        tokenized=bleu_tokenizer(sources) == "none",
         image_features=store if images else None,
     )
     if images is None and translator.engine.models[0].translates_with_images:

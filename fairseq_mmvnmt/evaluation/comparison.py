@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairseq_mmvnmt.evaluation.metrics import pooled
-from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, TRIALS, paired_p_value
+from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, TRIALS, p_value_over_runs
 from fairseq_mmvnmt.evaluation.systems import Systems
 
 METHOD = (
-    f"p is from {TRIALS:,} paired randomisations of the sentences, with a system's runs pooled. "
-    f"* marks p < {SIGNIFICANT}."
+    f"p is from {TRIALS:,} paired randomisations of the sentences, together with the spread of "
+    f"the runs of a system that has several. * marks p < {SIGNIFICANT}."
 )
 
 
@@ -72,9 +71,9 @@ def compare(
     )
 
     def difference(system: str, baseline: str, name: str) -> Difference:
-        ours, theirs = pooled(chosen[system][name]), pooled(chosen[baseline][name])
+        ours, theirs = chosen[system][name], chosen[baseline][name]
         gain = scores[system][name].mean - scores[baseline][name].mean
-        return Difference(gain, paired_p_value(ours, theirs, groups, seed))
+        return Difference(gain, p_value_over_runs(ours, theirs, groups, seed))
 
     return Comparison(
         len(sentences),

@@ -57,13 +57,17 @@ class Sacrebleu:
         )
 
 
+def bleu_metric(tokenize: str, lowercase: bool, references: References | None = None) -> BLEU:
+    try:
+        return BLEU(lowercase, force=True, tokenize=tokenize, references=references)
+    except RuntimeError as error:  # a tokeniser that needs another package
+        raise InputError(str(error)) from None
+
+
 def text_metrics(
     references: References, tokenize: str, lowercase: bool = False
 ) -> dict[str, Sacrebleu]:
-    try:
-        bleu = BLEU(lowercase, force=True, tokenize=tokenize, references=references)
-    except RuntimeError as error:  # a tokeniser that needs another package
-        raise InputError(str(error)) from None
+    bleu = bleu_metric(tokenize, lowercase, references)
     chrf = CHRF(lowercase=lowercase, references=references)
     return {"BLEU": Sacrebleu(bleu), "chrF": Sacrebleu(chrf)}
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from fairseq_mmvnmt.evaluation.metrics import Measured, References
+from fairseq_mmvnmt.text.form.description import form_of
+from fairseq_mmvnmt.text.form.spelling import compose
+from fairseq_mmvnmt.text.word_lists import word_key
 
 
 class MissingWords:
@@ -14,8 +17,9 @@ class MissingWords:
     def __init__(
         self, references: References, tokenize: Callable[[str], str], only: Collection[str] | None
     ) -> None:
-        self._tokenize = tokenize
-        self._only = None if only is None else {word.lower() for word in only}
+        """`only` is from `read_word_list`."""
+        self._tokenize, self._only = tokenize, only
+        self._unspaced = only is not None and form_of(references[0]).spaced is False
         self._wanted = [list(map(self._words, lines)) for lines in zip(*references, strict=True)]
         self.signature = f"nrefs:{len(references)}|words:{len(self._only or ()) or 'all'}"
 
@@ -30,9 +34,15 @@ class MissingWords:
             for found, choices in zip(map(self._words, hypotheses), self._wanted, strict=True)
         ]
 
+    def any_wanted(self) -> bool:
+        return any(map(any, self._wanted))
+
     def _words(self, line: str) -> Counter[str]:
-        tokens = self._tokenize(line).lower().split()
-        if self._only is not None:
-            return Counter(token for token in tokens if token in self._only)
-        # Moses writes some punctuation with letters, as in &quot;
-        return Counter(t for t in tokens if any(map(str.isalnum, t)) and t[0] + t[-1] != "&;")
+        if self._only is None:
+            tokens = self._tokenize(line).lower().split()
+            # Moses writes some punctuation with letters, as in &quot;
+            return Counter(t for t in tokens if any(map(str.isalnum, t)) and t[0] + t[-1] != "&;")
+        if self._unspaced:
+            text = compose("".join(line.lower().split()))
+            return Counter({word: text.count(word) for word in self._only if word in text})
+        return Counter(filter(self._only.__contains__, map(word_key, self._tokenize(line).split())))

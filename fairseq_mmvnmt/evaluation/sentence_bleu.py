@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU
 
+from fairseq_mmvnmt.evaluation.metrics import bleu_metric
+
 ORDER = 4
 Counts = NDArray[np.int64]  # (candidates, 10): length, the reference's, 4 matches, 4 totals
 
@@ -14,14 +16,16 @@ Counts = NDArray[np.int64]  # (candidates, 10): length, the reference's, 4 match
 class CandidateBleu:
     """With `smooth`, the numbers of `sacrebleu.sentence_bleu`; without, of multi-bleu.perl."""
 
-    def __init__(self, tokenize: str, smooth: bool = True) -> None:
-        self._smooth = smooth
-        self.metric = BLEU(tokenize=tokenize, force=True)
+    def __init__(self, tokenize: str, smooth: bool = True, lowercase: bool = False) -> None:
+        self._smooth, self._lowercase = smooth, lowercase
+        self.metric = bleu_metric(tokenize, lowercase)
         self._split = (
             str.split if tokenize == "none" else lambda s: self.metric.tokenizer(s.rstrip()).split()
         )
 
     def statistics(self, candidates: Sequence[str], references: Sequence[str]) -> Counts:
+        if self._lowercase:
+            candidates, references = ([s.lower() for s in x] for x in (candidates, references))
         wanted = [self._split(reference) for reference in references]
         # A word's number is 0 if no reference has it. So is the gap after each candidate.
         words = {word: i for i, word in enumerate(dict.fromkeys(itertools.chain(*wanted)), 1)}

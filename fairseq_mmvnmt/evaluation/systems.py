@@ -1,18 +1,24 @@
 """Systems' translations beside their references, read from files and measured."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.evaluation import text_form
 from fairseq_mmvnmt.evaluation.meteor import Meteor, MeteorProcess, NoNormalizerError
 from fairseq_mmvnmt.evaluation.metrics import Measured, Metric, References, text_metrics
 from fairseq_mmvnmt.evaluation.missing_words import MissingWords
+from fairseq_mmvnmt.text.form.agreement import check_like_references, common_spelling
+from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
+from fairseq_mmvnmt.text.form.description import FormEvidence
+from fairseq_mmvnmt.text.form.order import check_order
 from fairseq_mmvnmt.text.lines import read_lines
+from fairseq_mmvnmt.text.nbest.belonging import per_sentence_hint
 from fairseq_mmvnmt.text.nbest.entries import without_subwords
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
+from fairseq_mmvnmt.text.word_lists import read_word_list
 
 METEOR, MISSING = "METEOR", "missing words"
 
@@ -25,6 +31,8 @@ class Scoring:
     language: str = ""  # for METEOR
     missing_words: bool = False
     word_list: Path | None = None
+    per_sentence: int | None = None  # lines, in files that do not number their sentences
+    check_order: bool = True
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,10 @@ def measure_systems(
     references, runs = _read(reference_files, files, scoring)
 
     lowercase = scoring.case == "lower"
-    tokenize = scoring.tokenize or text_form.guess_tokenizer(references[0])
+    tokenize = scoring.tokenize or bleu_tokenizer(references[0])
     standard = text_metrics(references, tokenize, lowercase)
     metrics: dict[str, Metric] = dict(standard)
-    words = _word_list(scoring.word_list) if scoring.word_list else None
+    words = read_word_list(scoring.word_list) if scoring.word_list else None
     with ExitStack() as processes:
         if jar := scoring.meteor:
             with suppress(NoNormalizerError):
@@ -59,13 +67,14 @@ def measure_systems(
                     processes.enter_context(closing(process))
                     metrics[name] = Meteor(process, references, lowercase)
         if scoring.missing_words or words:
-            metrics[MISSING] = MissingWords(references, standard["BLEU"].metric.tokenizer, words)
+            split = str if words and tokenize == "char" else standard["BLEU"].metric.tokenizer
+            metrics[MISSING] = missing = MissingWords(references, split, words)
+            if words and not missing.any_wanted():
+                raise InputError(f"None of the words in {scoring.word_list} is in the references.")
         measured = {
             system: {name: list(map(metric, texts)) for name, metric in metrics.items()}
             for system, texts in runs.items()
         }
-        if words and not next(iter(measured.values()))[MISSING][0].statistics.any():
-            raise InputError(f"None of the words in {scoring.word_list} is in the references.")
         yield Systems(references, runs, metrics, measured)
 
 
@@ -77,28 +86,32 @@ def _read(
     origin, first = reference_files[0], references[0]
     if not any(line.strip() for line in first):
         raise InputError(f"{origin} is empty.")
-    if scoring.tokenize is None:
-        text_form.check_spaced(origin, first)
-    outputs = {
-        path: [found.entries[0].text for found in read_nbest(path)]
-        for paths in files.values()
-        for path in paths
-    }
+    outputs, hints = {}, {}
+    for path in dict.fromkeys(path for paths in files.values() for path in paths):
+        lists = read_nbest(path, per_sentence=scoring.per_sentence)
+        head = next(lists)
+        outputs[path] = [found.entries[0].text for found in itertools.chain([head], lists)]
+        hints[path] = per_sentence_hint(head, len(outputs[path]), len(first))
     texts = [*zip(reference_files, references, strict=True), *outputs.items()]
     while len(first) > min(len(lines) for _, lines in texts) and not first[-1].strip():
         first.pop()
     for path, lines in texts:
         if len(lines) < len(first) or any(line.strip() for line in lines[len(first) :]):
             raise InputError(
-                f"{path} has {len(lines):,} sentences but {origin} has {len(first):,}.\n"
-                "They must match line for line, and empty lines count."
+                f"{path} has {len(lines):,} sentences but {origin} has {len(first):,}."
+                + (hints.get(path) or "\nThey must match line for line, and empty lines count.")
             )
         del lines[len(first) :]  # empty lines after the last sentence
-        text_form.check_alike(path, lines, first, not scoring.tokenize, not scoring.case)
+    _bring_into_one_form(texts, scoring)
     return references, {name: [outputs[path] for path in paths] for name, paths in files.items()}
 
 
-def _word_list(path: Path) -> list[str]:
-    if not (words := [word for line in read_lines(path) for word in line.split()]):
-        raise InputError(f"{path} holds no words.")
-    return words
+def _bring_into_one_form(texts: list[tuple[Path, list[str]]], scoring: Scoring) -> None:
+    """In place. The first text is a reference, which the others follow."""
+    evidence = [FormEvidence(lines) for _, lines in texts]
+    respell, wanted = common_spelling(evidence), evidence[0].form()
+    for (path, lines), own in zip(texts, evidence, strict=True):
+        check_like_references(path, own.form(), wanted, not scoring.tokenize, not scoring.case)
+        lines[:] = respell(lines)
+    for path, lines in texts[1:] if scoring.check_order else ():
+        check_order(path, lines, *texts[0], same_language=True)

@@ -7,9 +7,11 @@ import numpy as np
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.rescoring.features import FeatureSources, with_features
+from fairseq_mmvnmt.rescoring.list_profiles import Profiler
 from fairseq_mmvnmt.rescoring.model_features import Columns
 from fairseq_mmvnmt.rescoring.weights import Weights
 from fairseq_mmvnmt.text.nbest.merging import Sentence
+from fairseq_mmvnmt.text.nbest.reading import name_of
 
 _REASONS = 5
 
@@ -51,7 +53,9 @@ class Ranking:
 
 def rankings(sources: FeatureSources, weights: Weights) -> Iterator[Ranking]:
     from_lists = weights.weights.keys() != {"cosine"}
-    for sentence, columns in with_features(sources, from_lists):
+    lists = sources.inputs
+    profiler = Profiler(list(map(name_of, lists.lists)), weights.lists, lists.check_order)
+    for sentence, columns in profiler.watch(with_features(sources, from_lists)):
         if missing := sorted(weights.weights.keys() - columns.keys() - set(weights.optional)):
             raise InputError(
                 f"The weights need {', '.join(missing[:5])}, which sentence {sentence.number} "

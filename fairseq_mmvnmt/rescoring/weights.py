@@ -3,13 +3,15 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+from fairseq_mmvnmt.rescoring.list_profiles import ListProfile
+from fairseq_mmvnmt.text.form.description import TextForm
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class Weights:
     models: Models
     top: Sequence[int | None]  # for each list
     unescape: bool
+    per_sentence: Sequence[int | None] = ()  # for each list; version 1 has neither of these
+    lists: Sequence[ListProfile] = ()
+
+    @property
+    def spelling(self) -> TextForm:
+        """The escapes and accents that the lists had, or were given, in tuning."""
+        forms = [profile.form for profile in self.lists]
+        first = next((form for form in forms if form.escaped is not None), TextForm())
+        return replace(first, composed=any(form.composed for form in forms) or None)
 
     def save(self, path: Path, home: Path) -> None:
         models = self.models
@@ -41,6 +52,8 @@ class Weights:
             "version": VERSION,
             "top": self.top,
             "unescape": self.unescape,
+            "per_sentence": self.per_sentence,
+            "lists": list(map(asdict, self.lists)),
             "forward": [member.stored(home) for member in models.forward],
             "backward": [member.stored(home) for member in models.backward],
             "mapping": models.mapping and models.mapping.stored(home),
@@ -55,9 +68,17 @@ class Weights:
             fields = json.loads(path.read_bytes())
             check_version(fields["version"], VERSION, path)
             weights = {name: float(weight) for name, weight in fields["weights"].items()}
-            top = [None if count is None else int(count) for count in fields["top"]]
+            if fields["version"] == 1:
+                fields |= {"per_sentence": [], "lists": []}
+            top, per_sentence = (
+                [None if count is None else int(count) for count in fields[option]]
+                for option in ("top", "per_sentence")
+            )
+            lists = list(map(ListProfile.from_json, fields["lists"]))
+            if {len(per_sentence), len(lists)} - {0, len(top)}:
+                raise ValueError("its fields describe different numbers of lists")
             if not all(map(math.isfinite, weights.values())) or any(
-                n is not None and n < 1 for n in top
+                n is not None and n < 1 for n in top + per_sentence
             ):
                 raise ValueError("a number is out of range")
             forward, backward = (
@@ -66,7 +87,8 @@ class Weights:
             )
             mapping = fields["mapping"] and HashedFile.checked(fields["mapping"], path)
             models = Models(forward, backward, mapping)
-            return Weights(weights, list(fields["optional"]), models, top, fields["unescape"])
+            optional, unescape = list(fields["optional"]), fields["unescape"]
+            return Weights(weights, optional, models, top, unescape, per_sentence, lists)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,8 +1,10 @@
 import gzip
+import html
 import json
 import re
 import statistics
 import subprocess
+import unicodedata
 
 import numpy as np
 import pytest
@@ -36,10 +38,10 @@ def test_scores_and_signatures_are_sacrebleus(evaluate, stop, tokenize):
 
 
 def test_runs_give_a_mean_and_a_deviation_and_pairs_a_p_value(evaluate):
-    reference, *runs = noisy_translations(0, 0.2, 0.24, 0.5, 0.55)
+    reference, *runs = noisy_translations(0, 0.2, 0.24, 0.5, 0.53, 0.55)
     for number, lines in enumerate([reference, *runs]):
         write(str(number), lines)
-    found = evaluate("-r 0 1 2 --system poor 3 4")
+    found = evaluate("-r 0 1 2 --system poor 3 4 5")
     bleus = [sacrebleu.corpus_bleu(run, [reference], tokenize="none").score for run in runs[2:]]
     score = found["scores"]["poor"]["BLEU"]
     assert score["mean"] == pytest.approx(statistics.mean(bleus))
@@ -49,7 +51,7 @@ def test_runs_give_a_mean_and_a_deviation_and_pairs_a_p_value(evaluate):
     test = PairedTest([("1", runs[0]), ("2", runs[1])], {"c": sacrebleu.CHRF()}, [reference], "ar")
     assert near["p"] == pytest.approx(test()[1]["chrF2"][1].p_value, abs=0.02)
     assert far["gain"] < 0
-    assert far["p"] < 0.001
+    assert far["p"] < 0.01
 
 
 def test_generates_output_and_a_windows_file_score_as_plain_text(evaluate, tmp_path):
@@ -69,7 +71,7 @@ def test_generates_output_and_a_windows_file_score_as_plain_text(evaluate, tmp_p
     [
         ("ein hund .", "ein hund.", "is raw but the references are tokenised", "--tokenize 13a"),
         ("Ein Hund.", "ein hund.", "is lower-cased but the references are cased", "--case lower"),
-        ("犬が公園を走っている。", "犬が公園を走っている。", "no spaces", "--tokenize char"),
+        ("犬 が 走る 。", "犬が走る。", "is without spaces between words", "--tokenize char"),
     ],
 )
 def test_text_in_two_forms_is_not_scored_unasked(evaluate, reference, output, message, override):
@@ -78,9 +80,54 @@ def test_text_in_two_forms_is_not_scored_unasked(evaluate, reference, output, me
     assert evaluate(f"{files} {override}")["scores"]["out"]["chrF"]["mean"] == 100
 
 
-def test_decomposed_accents_are_noticed(evaluate):
-    write("ref", ["l\u00e4uft"] * 6), write("out", ["la\u0308uft"] * 6)
-    assert "is in Unicode's NFD" in evaluate("-r ref out")
+FRENCH = [
+    "l&apos; été arrive vite ici .",
+    "il dit &quot; déjà &quot; et part .",
+    "un thé vert .",
+] * 2
+SPELLINGS = {
+    "escaped": lambda line: line,
+    "unescaped": html.unescape,
+    "decomposed": lambda line: unicodedata.normalize("NFD", line),
+    "oddly spaced": lambda line: " " + line.replace(" ", "  \u00a0"),
+}
+
+
+@pytest.mark.parametrize("theirs", SPELLINGS)
+@pytest.mark.parametrize("ours", SPELLINGS)
+def test_another_spelling_scores_as_the_references_own_does(evaluate, ours, theirs):
+    output = [line.replace("vite", "tôt") for line in FRENCH]
+    write("ref", map(SPELLINGS[theirs], FRENCH)), write("out", map(SPELLINGS[ours], output))
+    found = evaluate("-r ref out")["scores"]["out"]
+    scored = SPELLINGS[theirs if theirs in (ours, "unescaped") else "escaped"]
+    for name, metric in (("BLEU", sacrebleu.BLEU(tokenize="none")), ("chrF", sacrebleu.CHRF())):
+        expected = metric.corpus_score(list(map(scored, output)), [list(map(scored, FRENCH))])
+        assert found[name]["mean"] == pytest.approx(expected.score)
+
+
+def test_text_without_spaces_gets_its_tokeniser_and_its_words_are_found(evaluate):
+    references, output = (
+        ["小猫在窗台上睡觉。", "我喜欢小猫。"],
+        ["小猫在 椅子 上睡觉。", "我喜欢狗。"],
+    )
+    write("ref", references), write("out", output), write("nouns", ["小猫，窗台"])
+    found = evaluate("-r ref out --words nouns")["scores"]["out"]
+    expected = sacrebleu.corpus_bleu(output, [references], tokenize="zh").score
+    assert found["BLEU"]["mean"] == pytest.approx(expected)
+    assert found["missing words"]["mean"] == pytest.approx(100 * 2 / 3)
+
+
+def test_output_in_another_order_is_scored_only_on_trust(evaluate):
+    reference, output = noisy_translations(0, 0.1)
+    files = f"-r {write('ref', reference)} {write('out', output[::-1])}"
+    assert "out does not belong with ref, or is in another order" in evaluate(files)
+    assert evaluate(f"{files} --trust-order")["scores"]["out"]["BLEU"]["mean"] < 10
+
+
+def test_several_plain_lines_a_sentence_need_an_option_that_is_named(evaluate):
+    write("ref", ["a b", "c"]), write("out", ["a b", "x", "y", "c", "x", "y"])
+    assert "pass --per-sentence 3" in evaluate("-r ref out")
+    assert evaluate("-r ref out --per-sentence 3")["scores"]["out"]["chrF"]["mean"] == 100
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import pytest
 import sacrebleu
 
 from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, corpus_score
-from fairseq_mmvnmt.evaluation.text_form import guess_tokenizer
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -26,10 +25,3 @@ def test_scores_are_exactly_sacrebleus(seed):
     ]
     whole = sacrebleu.corpus_bleu(candidates, [[r] * 25 for r in references], tokenize=tokenize)
     assert corpus_score(counts.sum(0)) == whole.score
-
-
-def test_tokenised_references_are_recognised():
-    assert (
-        guess_tokenizer(["a dog .", "犬 だ 。", "etc."]) == guess_tokenizer(["no stop"]) == "none"
-    )
-    assert guess_tokenizer(["A dog.", "Who?", "no stop"]) == "13a"

@@ -77,6 +77,14 @@ def test_weights_and_a_mapping_rank_as_they_did():
         )
 
 
+def test_weights_that_know_their_lists_choose_as_they_did(capsys):
+    apply = "rescore apply --weights weights-2.json --nbest {} --nbest {}"
+    assert mmvnmt(apply.format("valid.nbest", "data/valid.de")) == 0
+    assert capsys.readouterr().out == Path("data/valid.de").read_text(encoding="utf-8")
+    assert mmvnmt(apply.format("data/valid.de", "valid.nbest")) == 1
+    assert "list 1 of the tuning was a moses list" in capsys.readouterr().err
+
+
 def newer_json(path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
 

@@ -144,7 +144,8 @@ def test_the_papers_table_agrees_with_the_single_commands(moved, tmp_path, capsy
     rows = {
         row[0]: row[1:] for line in printed.splitlines()[:6] if (row := line[2:-2].split(" | "))
     }
-    for column, lists in ((5, "--nbest nmt --top 1"), (1, "--top 30")):
+    # The Moses list's own bests are other sentences' references.
+    for column, lists in ((5, "--nbest nmt --top 1 --trust-order"), (1, "--top 30")):
         for row, line in (
             ("BLEU oracle", "oracle --reference data/test.de"),
             ("linear map", f"apply {common}"),

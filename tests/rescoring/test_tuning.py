@@ -81,7 +81,7 @@ def test_consensus_alone_prefers_what_the_candidates_share(capsys):
     fields = json.loads(Path("w.json").read_text()) | {"weights": {"list1.consensus": 1}}
     Path("w.json").write_text(json.dumps(fields))
     capsys.readouterr()
-    assert mmvnmt("rescore apply --nbest list --weights w.json") == 0
+    assert mmvnmt("rescore apply --nbest list --weights w.json --trust-order") == 0
     assert capsys.readouterr().out == "ein hund läuft\n"
 
 
@@ -90,6 +90,6 @@ def test_weights_refuse_other_lists_and_newer_formats(capsys):
     for lists, message in (("dev.ref", "need list1.errors"), ("dev --nbest dev", "on 1 lists")):
         assert mmvnmt(f"rescore apply --weights w.json --nbest {lists}") == 1
         assert message in capsys.readouterr().err
-    Path("w.json").write_text('{"version": 2}')
+    Path("w.json").write_text('{"version": 99}')
     assert mmvnmt("rescore apply --weights w.json --nbest dev") == 1
-    assert "format version 2" in capsys.readouterr().err
+    assert "format version 99" in capsys.readouterr().err

@@ -168,7 +168,7 @@ def test_a_list_of_another_source_is_refused(saved):
         ([], {"references": [shifted]}),
         ([shifted], {}),
     ):
-        with pytest.raises(InputError, match="lengths of their sentences are unrelated"):
+        with pytest.raises(InputError, match="or is in another order"):
             merge(moses, *lists, **files)
 
 

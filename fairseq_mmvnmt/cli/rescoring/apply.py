@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.cli.output import add_output, check_second_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 from fairseq_mmvnmt.rescoring.weights import Models, Weights
+from fairseq_mmvnmt.text.form.spelling import unescape
 from fairseq_mmvnmt.text.lines import open_for_writing
 from fairseq_mmvnmt.text.nbest.merging import merged
 
@@ -47,8 +48,13 @@ def _choices(args: argparse.Namespace) -> Iterator[str]:
             raise InputError(
                 f"{args.weights} was tuned on {len(weights.top)} lists, not {len(args.nbest)}."
             )
-        top = lists.top if args.top else weights.top
-        lists = replace(lists, top=top, unescape=args.unescape or weights.unescape)
+        lists = replace(
+            lists,
+            top=lists.top if args.top else weights.top,
+            per_sentence=lists.per_sentence if args.per_sentence else weights.per_sentence,
+            unescape=args.unescape or weights.unescape,
+            spelling=None if args.unescape else weights.spelling,
+        )
     elif args.mapping:
         models = Models(mapping=HashedFile.of(args.mapping))
         weights = Weights({"cosine": 1}, [], models, lists.top, lists.unescape)
@@ -57,10 +63,10 @@ def _choices(args: argparse.Namespace) -> Iterator[str]:
             "Several lists, --explain, --reranked and --column need --weights or --mapping."
         )
     else:
-        yield from (sentence.texts[0] for sentence in merged(replace(lists, top=[1])))
+        written = (sentence.systems[0][0].text for sentence in merged(replace(lists, top=[1])))
+        yield from map(unescape, written) if args.unescape else written
         return
-    if args.reranked and args.output and args.reranked.resolve() == args.output.resolve():
-        raise InputError("--reranked and -o must be different files.")
+    check_second_output("--reranked", args.reranked, args)
 
     from fairseq_mmvnmt.rescoring.applying import rankings
 

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli.arguments import by_name, positive
+from fairseq_mmvnmt.cli.text_options import add_tokenize_and_case, add_trust_order
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.merging import Inputs
 
@@ -38,11 +40,19 @@ def add_lists(parser: argparse.ArgumentParser, required: bool = True) -> None:
         metavar="N",
         help="take each list's first N, or one N a list",
     )
-    add_unescape(group)
+    add_reading(group)
     group.add_argument("--source", type=Path, metavar="SRC", help="the text that was translated")
 
 
-def add_unescape(parser: Any) -> None:
+def add_reading(parser: Any) -> None:
+    parser.add_argument(
+        "--per-sentence",
+        nargs="+",
+        type=positive,
+        metavar="N",
+        help="lists without sentence numbers have N lines for each, or one N a list",
+    )
+    add_trust_order(parser)
     parser.add_argument(
         "--unescape", action="store_true", help="turn &apos; and the like into text"
     )
@@ -62,11 +72,7 @@ def add_references(parser: argparse.ArgumentParser, required: bool = True) -> No
 
 def add_bleu(parser: argparse.ArgumentParser, of_sentences: bool = True) -> None:
     add_references(parser)
-    parser.add_argument(
-        "--tokenize",
-        choices=["none", "13a", "intl", "char", "zh"],
-        help="sacrebleu's (default: none if the references look tokenised, else 13a)",
-    )
+    add_tokenize_and_case(parser)
     parser.set_defaults(smooth="exp")
     if of_sentences:
         parser.add_argument(
@@ -89,28 +95,35 @@ def add_feature_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def inputs(args: argparse.Namespace) -> Inputs:
-    top: Sequence[int | None] = args.top or [None]
-    if len(top) not in (1, len(args.nbest)):
-        raise InputError(f"--top takes one number, or one for each of the {len(args.nbest)} lists.")
+    scores_bleu = "tokenize" in args
     return Inputs(
         lists=args.nbest,
-        top=list(top) * (len(args.nbest) // len(top)),
+        top=_for_each_list("--top", args.top, len(args.nbest)),
         unescape=args.unescape,
         source=args.source,
         references=getattr(args, "reference", None) or (),
         images=getattr(args, "images", None),
+        per_sentence=_for_each_list("--per-sentence", args.per_sentence, len(args.nbest)),
+        check_tokens=scores_bleu and not args.tokenize,
+        check_case=scores_bleu and not args.case,
+        check_order=not args.trust_order,
     )
+
+
+def _for_each_list(option: str, given: Sequence[int] | None, lists: int) -> list[int | None]:
+    if given and len(given) not in (1, lists):
+        raise InputError(f"{option} takes one number, or one for each of the {lists} lists.")
+    return [given[i % len(given)] if given else None for i in range(lists)]
 
 
 def candidate_bleu(args: argparse.Namespace) -> "CandidateBleu":
     from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
-    from fairseq_mmvnmt.evaluation.text_form import guess_tokenizer
 
     if args.tokenize is None and args.reference[0].is_fifo():
         raise InputError(f"{args.reference[0]} can be read only once, so pass --tokenize.")
-    tokenize = args.tokenize or guess_tokenizer(read_lines(args.reference[0]))
-    logger.info(f"BLEU is case-sensitive, with --tokenize {tokenize}")
-    return CandidateBleu(tokenize, args.smooth == "exp")
+    tokenize = args.tokenize or bleu_tokenizer(read_lines(args.reference[0]))
+    logger.info(f"BLEU is scored with --case {args.case or 'mixed'} --tokenize {tokenize}")
+    return CandidateBleu(tokenize, args.smooth == "exp", args.case == "lower")
 
 
 def feature_sources(args: argparse.Namespace, lists: Inputs, models: "Models") -> "FeatureSources":

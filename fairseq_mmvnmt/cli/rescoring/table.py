@@ -7,7 +7,7 @@ from typing import Any
 
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments
-from fairseq_mmvnmt.text.nbest.merging import Inputs, merged
+from fairseq_mmvnmt.text.nbest.merging import merged
 
 
 def add_parser(actions: Any) -> None:
@@ -16,7 +16,7 @@ def add_parser(actions: Any) -> None:
     for system in ("smt", "nmt"):
         parser.add_argument(f"--{system}", required=True, nargs="+", type=Path, metavar="LIST")
     parser.add_argument("--source", required=True, type=Path, metavar="SRC")
-    arguments.add_unescape(parser)
+    arguments.add_reading(parser)
     arguments.add_bleu(parser)
     parser.add_argument(
         "--mapping",
@@ -34,8 +34,7 @@ def _table(args: argparse.Namespace) -> Iterator[str]:
     from fairseq_mmvnmt.rescoring.mapping import Mapping
     from fairseq_mmvnmt.rescoring.paper_table import SMT_SIZES, paper_table
 
-    lists = Inputs(
-        [args.smt, args.nmt], [max(SMT_SIZES), 1], args.unescape, args.source, args.reference
-    )
+    args.nbest, args.top = [args.smt, args.nmt], [max(SMT_SIZES), 1]
+    lists = arguments.inputs(args)
     mappings = [Mapping.load(path) for path in args.mapping]
     yield from paper_table(merged(lists), mappings, arguments.candidate_bleu(args))

@@ -11,6 +11,7 @@ from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+from fairseq_mmvnmt.rescoring.list_profiles import Profiler
 from fairseq_mmvnmt.rescoring.weights import Models, Weights
 from fairseq_mmvnmt.text.nbest.reading import name_of
 
@@ -53,21 +54,29 @@ def run(args: argparse.Namespace) -> None:
             args.mapping and HashedFile.of(args.mapping),
         )
 
+        from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT
         from fairseq_mmvnmt.rescoring.features import with_features
         from fairseq_mmvnmt.rescoring.model_features import check_directions
         from fairseq_mmvnmt.rescoring.tuning import tune
 
         check_directions(models)
-        featured = with_features(arguments.feature_sources(args, lists, models))
+        profiler = Profiler(list(map(name_of, lists.lists)))
+        featured = profiler.watch(with_features(arguments.feature_sources(args, lists, models)))
         bleu = arguments.candidate_bleu(args)
         tuned = tune(featured, bleu, args.without, args.l2, args.folds, args.seed)
         weights = Weights(
-            tuned.weights, tuned.optional, models.used_by(tuned.weights), lists.top, lists.unescape
+            tuned.weights,
+            tuned.optional,
+            models.used_by(tuned.weights),
+            lists.top,
+            lists.unescape,
+            lists.per_sentence,
+            profiler.profiles(),
         )
         weights.save(partial, args.output.parent)
 
     gain = tuned.held_out - max(tuned.own_bests)
-    shown = gain > 0 and tuned.p_value < 0.05
+    shown = gain > 0 and tuned.p_value < SIGNIFICANT
     print_lines(
         [
             *(

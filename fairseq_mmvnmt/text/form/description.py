@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fairseq_mmvnmt.text.form.spelling import count_escapes
 
 _EVIDENCE = 5  # sentences; fewer do not show a file's case or tokenisation
+_ALL_LINES_UP_TO, _THEN_ONE_IN = 200, 8  # for what nearly every line shows
 
 _STOP = re.compile(r"(?<=.)(?:[.!?。]\s*$|, )")
 _HAN_AND_KANA = "\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f"  # with their punctuation
@@ -18,6 +19,7 @@ _UNSPACED_SCRIPTS = {
     "Han": (re.compile(f"[{_HAN_AND_KANA}]"), 4),
     "Thai": (re.compile(f"[{_THAI_AND_ITS_KIN}]"), 9),
 }
+UNSPACED_LETTER = re.compile(f"[{_HAN_AND_KANA}{_THAI_AND_ITS_KIN}]")
 _KANA = re.compile("[\u3041-\u30fa]")
 
 
@@ -38,27 +40,34 @@ class FormEvidence:
     def __init__(self, lines: Iterable[str] = ()) -> None:
         self.votes: dict[str, Counter[bool]] = defaultdict(Counter)
         self.unspaced_scripts: Counter[str] = Counter()  # lines in "Kana", "Han" and "Thai"
+        self.lines = 0  # that are not blank
         for line in lines:
             self.add(line)
 
-    def add(self, line: str) -> None:
-        votes = self.votes
-        if stop := _STOP.search(line):
-            votes["tokenized"][line[stop.start() - 1].isspace()] += 1
-        if (words := line.replace("UNK", "")).lower() != words.upper():
-            votes["lowercase"][words.islower()] += 1
-        escaped, bare = count_escapes(line)
+    def add(self, line: str, *alternatives: str) -> None:
+        """`alternatives`, such as the rest of an n-best list, count for the spelling alone."""
+        votes, together = self.votes, " ".join([line, *alternatives])
+        escaped, bare = count_escapes(together)
         if escaped or bare:
             votes["escaped"][escaped > bare] += 1
-        if not line.isascii():
-            composed = unicodedata.is_normalized("NFC", line)
-            if composed != unicodedata.is_normalized("NFD", line):
-                votes["composed"][composed] += 1
+        if not unicodedata.is_normalized("NFC", together):
+            votes["composed"][False] += 1
+        elif not unicodedata.is_normalized("NFD", together):
+            votes["composed"][True] += 1
         if line.strip():
-            script = None if line.isascii() else _unspaced_script(line)
-            votes["spaced"][script is None] += 1
-            if script:
-                self.unspaced_scripts[script] += 1
+            self.lines += 1
+            if self.lines <= _ALL_LINES_UP_TO or self.lines % _THEN_ONE_IN == 0:
+                self._add_habits(line)
+
+    def _add_habits(self, line: str) -> None:
+        if stop := _STOP.search(line):
+            self.votes["tokenized"][line[stop.start() - 1].isspace()] += 1
+        if (words := line.replace("UNK", "")).lower() != words.upper():
+            self.votes["lowercase"][words.islower()] += 1
+        script = None if line.isascii() else _unspaced_script(line)
+        self.votes["spaced"][script is None] += 1
+        if script:
+            self.unspaced_scripts[script] += 1
 
     def majority(self, field: str) -> bool | None:
         votes = self.votes[field]

@@ -1,18 +1,16 @@
 """Whether two texts with as many lines belong together, line for line."""
 
 import math
-import re
 from collections import deque
 from collections.abc import Iterable
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.form.spelling import compose, unescape
+from fairseq_mmvnmt.text.form.description import UNSPACED_LETTER
 
 _ENOUGH_LINES = 200  # for their lengths to show anything
 _UNRELATED = 0.15  # a correlation of lengths; those of real translations are above 0.5
 _FARTHEST_SHIFT = 3
 _SHIFTED_LINES = 12
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u9fff]+")
 
 Words = frozenset[str]
 
@@ -25,7 +23,7 @@ class OrderCheck:
     """
 
     def __init__(self, name: object, other: object, same_language: bool = False) -> None:
-        self._fault = f"{name} does not belong with {other}, or is in another order"
+        self._name, self._other = name, other
         self._same_language = same_language
         self._sums = [0] * 6  # of 1, x, y, x², y² and xy, for lengths x and y
         self._first: list[tuple[Words, Words]] = []
@@ -50,13 +48,19 @@ class OrderCheck:
         n, x, y, xx, yy, xy = self._sums
         spread = math.sqrt((n * xx - x * x) * (n * yy - y * y))
         if n >= _ENOUGH_LINES and n * xy - x * y < _UNRELATED * spread:
-            raise InputError(f"{self._fault}: the lengths of their sentences are unrelated.")
+            raise self._fault("the lengths of their sentences are unrelated")
         moved = _moved(self._first)
         if len(moved) >= max(5, 0.6 * len(self._first)):
-            raise InputError(
-                f"{self._fault}: most lines match another line than their own, as line "
-                f"{moved[0][0] + 1} does line {moved[0][1] + 1}."
+            raise self._fault(
+                f"most lines match another line than their own, as line {moved[0][0] + 1} does "
+                f"line {moved[0][1] + 1}"
             )
+
+    def _fault(self, reason: str) -> InputError:
+        return InputError(
+            f"{self._name} does not belong with {self._other}, or is in another order: {reason}.\n"
+            "If you know that they match line for line, pass --trust-order."
+        )
 
     def _compare_with_neighbours(self, ours: Words, theirs: Words) -> None:
         number, own = self._sums[0], _overlap(ours, theirs)
@@ -65,13 +69,15 @@ class OrderCheck:
             if distance == 1:
                 self._wins += own > late
                 self._losses += own < late
+                if own > 0.4 and not self._shifts:  # as nearly all lines in their place are
+                    return
             for shift, shifted in ((distance, late), (-distance, early)):
                 evidence, start = self._shifts.pop(shift, (0, number))
                 evidence += 1 if shifted > own + 0.2 else -2 if shifted <= own else 0
                 if evidence >= _SHIFTED_LINES:
-                    raise InputError(
-                        f"{self._fault}: from about line {start:,}, its sentences come {distance} "
-                        f"{'later' if shift > 0 else 'earlier'} than the ones that they match."
+                    raise self._fault(
+                        f"from about line {start:,}, its sentences come {distance} "
+                        f"{'later' if shift > 0 else 'earlier'} than the ones that they match"
                     )
                 if evidence > 0:
                     self._shifts[shift] = evidence, start
@@ -92,7 +98,8 @@ def check_order(
 
 def _words(line: str) -> Words:
     """In a script without spaces, each character stands for a word."""
-    return frozenset(_WORD.findall(compose(unescape(line)).lower()))
+    line = line.lower()
+    return frozenset(UNSPACED_LETTER.findall(line) + line.split())
 
 
 def _overlap(first: Words, second: Words) -> float:

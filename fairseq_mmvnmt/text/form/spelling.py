@@ -33,7 +33,7 @@ def escape(text: str) -> str:
 
 def count_escapes(text: str) -> tuple[int, int]:
     """How many characters are escaped, and how many that Moses would escape are not."""
-    if not any(character in text for character in _ESCAPES):
+    if not any(map(text.__contains__, _ESCAPES)):
         return 0, 0
     escaped = len(_ESCAPE.findall(text))
     return escaped, sum(map(text.count, _ESCAPES)) - escaped - 2 * text.count(UNKNOWN_WORD)
@@ -44,9 +44,12 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def single_spaced(line: str) -> str:
+def single_spaced(lines: list[str]) -> list[str]:
     """No-break and ideographic spaces are a writer's choice, and stay."""
-    return _SPACES.sub(" ", line).strip(" ")
+    together = f" {' '.join(lines)} "
+    if "\t" not in together and not re.search("  ", together):  # twice as fast as `in`
+        return lines
+    return [_SPACES.sub(" ", line).strip(" ") for line in lines]
 
 
 def joins_a_letter(character: str) -> bool:

@@ -1,20 +1,24 @@
-"""Several systems' lists, side by side with the source and the references."""
+"""Several systems' lists, side by side with the source and the references, in one form."""
 
-import html
 import itertools
-import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.form.agreement import check_alike, check_like_references, common_spelling
+from fairseq_mmvnmt.text.form.description import FormEvidence, TextForm
+from fairseq_mmvnmt.text.form.order import OrderCheck
+from fairseq_mmvnmt.text.form.spelling import single_spaced, unescape
 from fairseq_mmvnmt.text.lines import read_lines
-from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList
+from fairseq_mmvnmt.text.nbest.belonging import SourceCheck, per_sentence_hint
+from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList, without_subwords
 from fairseq_mmvnmt.text.nbest.reading import name_of, read_nbest
 
-_ESCAPE = re.compile(r"&(?:amp|lt|gt|apos|quot|#124|#91|#93);")  # all that Moses writes
+FIRST_CHECK = 200  # sentences after which a fault of form is named, before models score the rest
+_TEXT = attrgetter("text")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Inputs:
     source: Path | None = None
     references: Sequence[Path] = ()
     images: Path | None = None
+    per_sentence: Sequence[int | None] = ()  # each list's lines a sentence, if it has no numbers
+    spelling: TextForm | None = None  # escapes and accents to give the lists; else the first's
+    check_tokens: bool = False  # against the references'
+    check_case: bool = False
+    check_order: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,45 +44,35 @@ class Sentence:
     source: str = ""
     references: Sequence[str] = ()
     image: str = ""
+    formats: Sequence[str] = ()  # of each list
+    forms: Sequence[FormEvidence] = ()  # of each list, from all that has been read of it
 
 
 def merged(inputs: Inputs) -> Iterator[Sentence]:
     """Streams. A fault that only the end of the files can show is raised there."""
     names = [name_of(shards) for shards in inputs.lists]
-    files = list(dict.fromkeys(filter(None, [inputs.source, inputs.images, *inputs.references])))
-    streams: list[Iterator[Any]] = [read_nbest(*shards) for shards in inputs.lists]
-    streams += map(read_lines, files)
-    anchor = inputs.source or next(iter(inputs.references), None)
-    checks = [_SourceCheck(name, anchor or names[0], bool(inputs.source)) for name in names]
-
-    for number, row in enumerate(itertools.zip_longest(*streams)):
-        if None in row:
-            counts = [
-                number + (item is not None) + sum(1 for _ in stream)
-                for item, stream in zip(row, streams, strict=True)
-            ]
-            odd = next(i for i, count in enumerate(counts) if count != counts[0])
-            raise InputError(
-                f"{[*names, *files][odd]} has {counts[odd]:,} sentences but {names[0]} has "
-                f"{counts[0]:,}. One is cut off, or they belong to different source files; "
-                "empty lines count."
-            )
-        lines: dict[Path | None, str] = dict(zip(files, row[len(names) :], strict=True))
-        source = lines.get(inputs.source, "")
+    targets = _Targets(inputs, names)
+    check_sources = inputs.source and inputs.check_order
+    sources = [SourceCheck(name, inputs.source) for name in names if check_sources]
+    for number, (lists, lines) in enumerate(_rows(inputs, names)):
+        source, image = lines.get(inputs.source, ""), lines.get(inputs.images, "").strip()
+        for check, found in zip(sources, lists, strict=False):
+            check.add(number, source, found)
+        entries = [found.entries[:top] for found, top in zip(lists, inputs.top, strict=True)]
+        candidates, references = targets.add(entries, [lines[p] for p in inputs.references])
+        targets.check_order(lists, references)
+        if number + 1 == FIRST_CHECK:
+            targets.check_forms()
         places: dict[str, int] = {}
-        systems: list[dict[int, Entry]] = []
-        for found, top in zip(row, inputs.top, strict=False):
-            systems.append({})
-            for entry in found.entries[:top]:
-                text = _ESCAPE.sub(_unescaped, entry.text) if inputs.unescape else entry.text
-                systems[-1].setdefault(places.setdefault(text, len(places)), entry)
-        for check, found in zip(checks, row, strict=False):
-            check.add(number, lines[anchor] if anchor else row[0].entries[0].text, found)
-        references = [lines[path] for path in inputs.references]
-        image = lines.get(inputs.images, "").strip()
-        yield Sentence(number, list(places), systems, source, references, image)
-    for check in checks:
+        systems: list[dict[int, Entry]] = [{} for _ in lists]
+        for system, texts, own in zip(systems, candidates, entries, strict=True):
+            for text, entry in zip(texts, own, strict=True):
+                system.setdefault(places.setdefault(text, len(places)), entry)
+        formats, forms = [found.format for found in lists], targets.lists
+        yield Sentence(number, list(places), systems, source, references, image, formats, forms)
+    for check in sources:
         check.finish()
+    targets.finish()
 
 
 def in_chunks(sentences: Iterator[Sentence], candidates: int = 8192) -> Iterator[list[Sentence]]:
@@ -89,55 +88,95 @@ def in_chunks(sentences: Iterator[Sentence], candidates: int = 8192) -> Iterator
         yield chunk
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    return html.unescape(escape[0])
+def _rows(
+    inputs: Inputs, names: list[str]
+) -> Iterator[tuple[Sequence[SentenceList], dict[Path | None, str]]]:
+    """For each sentence, its part of each list and its line of each other file."""
+    files = list(dict.fromkeys(filter(None, [inputs.source, inputs.images, *inputs.references])))
+    sizes = inputs.per_sentence or [None] * len(names)
+    streams: list[Iterator[Any]] = [
+        read_nbest(*shards, per_sentence=size)
+        for shards, size in zip(inputs.lists, sizes, strict=True)
+    ]
+    streams += map(read_lines, files)
+    rows = itertools.zip_longest(*streams)
+    for number, row in enumerate(rows):
+        if None not in row:
+            yield row[: len(names)], dict(zip(files, row[len(names) :], strict=True))
+            continue
+        counts, only_blank = [number] * len(streams), True
+        for rest in itertools.chain([row], rows):
+            counts = [count + (item is not None) for count, item in zip(counts, rest, strict=True)]
+            only_blank = only_blank and all(map(_is_blank, rest))
+        if only_blank and number:  # empty lines after the last sentence
+            return
+        odd = next(i for i, count in enumerate(counts) if count != counts[0])
+        longer = max(0, odd, key=counts.__getitem__)
+        hint = longer < len(names) and per_sentence_hint(row[longer], counts[longer], number)
+        raise InputError(
+            f"{[*names, *files][odd]} has {counts[odd]:,} sentences but {names[0]} has "
+            f"{counts[0]:,}."
+            + (
+                hint
+                or " One is cut off, or they belong to different source files; empty lines count."
+            )
+        )
 
 
-class _SourceCheck:
-    """Notices a list of the right length that translates something else.
+def _is_blank(item: SentenceList | str | None) -> bool:
+    if isinstance(item, SentenceList):
+        return item.format == "plain" and not any(entry.text.strip() for entry in item.entries)
+    return not (item and item.strip())
 
-    fairseq repeats the source, up to tokenisation and unknown words. Other lists give only
-    their lengths, which in a real translation follow the source's. With no source, the lengths
-    of the references or of the first list stand in.
-    """
 
-    def __init__(self, name: str, source: object, is_source: bool) -> None:
-        self._name, self._source, self._is_source = name, source, is_source
-        self._in_a_row = 0
-        self._compared, self._differ, self._first = 0, 0, 0
-        self._sums = [0] * 6  # of 1, x, y, x², y² and xy
+class _Targets:
+    """Gives the lists and the references one spelling, and checks their forms and their order."""
 
-    def add(self, number: int, source: str, found: SentenceList) -> None:
-        if found.source is None or not self._is_source:
-            x, y = len(source), len(found.entries[0].text)
-            terms = 1, x, y, x * x, y * y, x * y
-            self._sums = [total + term for total, term in zip(self._sums, terms, strict=True)]
-        elif "<unk>" not in found.source:
-            self._compared += 1
-            differs = _letters(found.source) != _letters(source)
-            self._differ += differs
-            self._first = self._first or differs * (number + 1)
-            self._in_a_row = (self._in_a_row + 1) * differs
-            if self._in_a_row == 10:
-                raise InputError(
-                    f"{self._name} translates another file than {self._source}: ten S- lines in "
-                    f"a row differ, up to that of line {number + 1:,}."
-                )
+    def __init__(self, inputs: Inputs, names: list[str]) -> None:
+        self._inputs, self._names = inputs, names
+        self.lists = [FormEvidence() for _ in names]
+        self._references = [FormEvidence() for _ in inputs.references]
+        first, *others = [*map(str, inputs.references), *names]
+        self._orders = [OrderCheck(name, first, True) for name in others if inputs.check_order]
+
+    def add(
+        self, lists: list[list[Entry]], references: list[str]
+    ) -> tuple[list[list[str]], list[str]]:
+        """One sentence's candidates from each list, and its references."""
+        candidates = [single_spaced(list(map(_TEXT, entries))) for entries in lists]
+        if self._inputs.unescape:
+            candidates = [list(map(unescape, texts)) for texts in candidates]
+        references = list(map(without_subwords, references))
+        for evidence, texts in zip(self.lists, candidates, strict=True):
+            evidence.add(*texts)
+        for evidence, line in zip(self._references, references, strict=True):
+            evidence.add(line)
+        respell = common_spelling([*self.lists, *self._references], self._inputs.spelling)
+        return list(map(respell, candidates)), respell(references)
+
+    def check_order(self, lists: Sequence[SentenceList], references: list[str]) -> None:
+        first = references[0] if references else lists[0].entries[0].text
+        # A list that has the very sentence is in its place, whatever it ranks first.
+        bests = (
+            first if first in map(_TEXT, found.entries) else found.entries[0].text
+            for found in lists
+        )
+        for check, line in zip(self._orders, [*references, *bests][1:], strict=False):
+            check.add(line, first)
+
+    def check_forms(self) -> None:
+        inputs = self._inputs
+        lists = [(name, each.form()) for name, each in zip(self._names, self.lists, strict=True)]
+        for earlier, later in itertools.combinations(lists, 2):
+            check_alike(*later, *earlier)
+        references = [each.form() for each in self._references]
+        for name, form in [*lists, *zip(inputs.references, references, strict=True)]:
+            for first in references[:1]:
+                check_like_references(name, form, first, inputs.check_tokens, inputs.check_case)
 
     def finish(self) -> None:
-        if self._differ > self._compared / 5:
-            raise InputError(
-                f"{self._name} translates another file than {self._source}: {self._differ:,} of "
-                f"its S- lines differ, first that of line {self._first:,}."
-            )
-        n, x, y, xx, yy, xy = self._sums
-        spread = math.sqrt((n * xx - x * x) * (n * yy - y * y))
-        if n >= 200 and n * xy - x * y < 0.15 * spread:
-            raise InputError(
-                f"{self._name} does not belong with {self._source}, or is in another order: "
-                "the lengths of their sentences are unrelated."
-            )
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"\W", "", html.unescape(text).casefold())
+        if self._references and not self._references[0].lines:
+            raise InputError(f"{self._inputs.references[0]} is empty.")
+        self.check_forms()
+        for check in self._orders:
+            check.finish()
