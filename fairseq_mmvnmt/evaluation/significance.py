@@ -1,7 +1,7 @@
 """Whether two systems' scores on the same sentences differ by more than chance."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from fairseq_mmvnmt.evaluation.metrics import Measured, pooled
 
 SIGNIFICANT = 0.01
 TRIALS = 10_000
-_TRIALS_AT_ONCE = 100
+_TRIALS_AT_ONCE = 10
 
 
 def paired_p_value(
@@ -36,7 +36,7 @@ def p_value_over_runs(
     if gap == 0:
         return 1.0
     random = np.random.default_rng(seed)
-    by_sentences = np.fromiter(_swapped_gaps(ours, theirs, groups, random), float)
+    by_sentences = _swapped_gaps(ours, theirs, groups, random)
     errors = _seed_errors(*(np.array([run.score for run in runs]) for runs in (first, second)))
     chance = [by_sentences + error * random.standard_t(df, TRIALS) for error, df in errors]
     counts = [int((abs(gaps) >= gap * (1 - 1e-9)).sum()) for gaps in chance or [by_sentences]]
@@ -45,15 +45,17 @@ def p_value_over_runs(
 
 def _swapped_gaps(
     first: Measured, second: Measured, groups: NDArray[np.int64], random: np.random.Generator
-) -> Iterator[float]:
+) -> NDArray[np.float64]:
     _, group = np.unique(groups, return_inverse=True)
     swaps = np.zeros((group.max() + 1, first.statistics.shape[1]))
     np.add.at(swaps, group, second.statistics - first.statistics)
     totals = first.statistics.sum(0), second.statistics.sum(0)
+    gaps = []
     for _ in range(TRIALS // _TRIALS_AT_ONCE):
         moved = random.integers(2, size=(_TRIALS_AT_ONCE, len(swaps))) @ swaps
         for a, b in zip((totals[0] + moved).tolist(), (totals[1] - moved).tolist(), strict=True):
-            yield first.from_totals(a) - first.from_totals(b)
+            gaps.append(first.from_totals(a) - first.from_totals(b))
+    return np.array(gaps)
 
 
 def _seed_errors(first: np.ndarray, second: np.ndarray) -> list[tuple[float, float]]:

@@ -22,7 +22,7 @@ _ELISION = re.compile(r"\b(?:[cdjlmnst]|\w*qu|\w*ll)' \w")
 _ON_THE_RIGHT = re.compile(r"&apos;\w.*"), re.compile(r"(?<=\w) (?='\w)"), _CONTRACTION
 _ON_THE_LEFT = re.compile(r".*\w&apos;"), re.compile(r"(?<=\w') (?=\w)"), _ELISION
 _APOSTROPHES = {"en": _ON_THE_RIGHT, "fr": _ON_THE_LEFT, "it": _ON_THE_LEFT}
-_QUOTED_END = "  . &apos; "  # Moses writes these stray spaces itself
+_QUOTED_END = " . &apos; "  # Moses writes it with this stray space, and often another before it
 _STAND_IN = "Q"  # for what Moses must not split. The text is in lower case by then.
 
 
@@ -67,7 +67,9 @@ class _Tokenizer:
         return self._tokenize(text)
 
     def _has_the_form(self, line: str) -> bool:
-        tokens = line.removesuffix(_QUOTED_END).split(" ")
+        if line.endswith(_QUOTED_END):
+            line = f"{line.removesuffix(_QUOTED_END).removesuffix(' ')} ."
+        tokens = line.split(" ")
         if all(map(self._is_whole, tokens)):
             return True
         # Whether "st." keeps its stop depends on the next token.

@@ -58,6 +58,12 @@ def test_tokenising_leaves_multi30ks_tokenised_files_alone(real_data, language):
     assert list(tokenize_like_multi30k(lines, language)) == lines
 
 
+@pytest.mark.parametrize("line", ["He said 'go.'", "It is 5.'", "In the U.S.'"])
+def test_the_spaces_that_moses_leaves_after_a_quotation_stay(line):
+    once = list(tokenize_like_multi30k([line], "en"))
+    assert list(tokenize_like_multi30k(once, "en")) == once
+
+
 def test_plain_tokenised_text_does_not_wait_for_moses(tmp_path):
     (tmp_path / "run.py").write_text(
         "import sys\nfrom fairseq_mmvnmt.text.moses import tokenize_like_multi30k as tokenize\n"
