@@ -6,11 +6,11 @@ if TYPE_CHECKING:
     from fairseq_mmvnmt.inference.translator import Translator
 
 __all__ = ["Translator", "__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
-    """`Translator` brings in torch and fairseq, so it is imported on first use."""
+    """`Translator` brings in torch, so it is imported on first use."""
     if name != "Translator":
         raise AttributeError(name)
     from fairseq_mmvnmt.inference.translator import Translator

@@ -1,12 +1,33 @@
 """The one exception for faults that the user can fix."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """A file or an option is wrong. Commands print the message without a traceback."""
+
+
+class SentenceError(InputError):
+    """A fault of one sentence among several."""
+
+    def __init__(self, place: int, fault: str) -> None:
+        """`place` counts from 0, and `fault` follows a subject."""
+        super().__init__(f"Sentence {place + 1:,} {fault}")
+        self.place, self.fault = place, fault
+
+
+@contextmanager
+def as_lines_of(path: object, lines: Sequence[int] | None = None) -> Iterator[None]:
+    """Names a faulty sentence by file and line. `lines` has each one's, counting from 0."""
+    try:
+        yield
+    except SentenceError as error:
+        line = error.place if lines is None else lines[error.place]
+        if path is None:
+            raise SentenceError(line, error.fault) from None
+        raise InputError(f"{path}:{line + 1}: this sentence {error.fault}") from None
 
 
 def check_version(found: object, supported: int, what: object) -> None:

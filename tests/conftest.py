@@ -1,5 +1,6 @@
 import os
 import shutil
+from argparse import Namespace
 from importlib import metadata
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else item.path.stem)
         )
+
+
+@pytest.fixture(autouse=True)
+def loadable_checkpoints():
+    """timm takes `Namespace` off torch's list of safe types whenever it reads weights."""
+    torch.serialization.add_safe_globals([Namespace])
 
 
 @pytest.fixture(autouse=True)

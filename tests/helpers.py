@@ -17,8 +17,9 @@ from fairseq_cli import generate, interactive, train, validate
 from PIL import Image
 
 from fairseq_mmvnmt.cli.main import main
+from fairseq_mmvnmt.modules.backbone import Vocabularies
 from fairseq_mmvnmt.modules.image import Images
-from fairseq_mmvnmt.modules.network import Network, Sizes
+from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAD, EOS, UNK = 1, 2, 3
@@ -29,17 +30,23 @@ SMALL = (
     "--encoder-hidden-size 24 --decoder-hidden-size 24"
 )
 TRAINING = "--optimizer fused_adam --lr 1e-2 --batch-size 16 --no-epoch-checkpoints --cpu"
+ONE_RANK = "--distributed-world-size 1"  # or fairseq would start one for each GPU, even with --cpu
+TRAINING += f" {ONE_RANK}"
 
 
 def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):
     """Every size differs and no weight is zero, so that a mix-up cannot cancel out."""
-    sizes = {"source_embed": 5, "target_embed": 4, "encoder_hidden": 3, "decoder_hidden": 7}
-    if kind != "cgru":
-        sizes |= {"latent": 2, "latent_hidden": 9}
-    if kind == "mmvnmt":
-        sizes |= {"image_width": WIDTH, "image_embed": 8}
+    sizes = {"encoder_embed_dim": 5, "decoder_embed_dim": 4, "encoder_hidden_size": 3}
+    sizes |= {"decoder_hidden_size": 7, "latent_dim": 2, "latent_hidden_size": 9}
+    sizes |= {"image_embed_dim": 8, "dropout": 0, "image_dropout": 0}
     torch.manual_seed(seed)
-    network = Network(Sizes(VOCABULARY + 2, VOCABULARY, PAD, **sizes | changes)).to(dtype)
+    architecture, vocabularies = (
+        ARCHITECTURES[kind],
+        Vocabularies(VOCABULARY + 2, VOCABULARY, False),
+    )
+    network = architecture.build(architecture.complete(sizes | changes), vocabularies, WIDTH).to(
+        dtype
+    )
     for name, weight in network.named_parameters():
         has_gain = "embedding" in name or "word_bias" in name
         torch.nn.init.normal_(weight, std=0.1 if has_gain else 0.4)
@@ -100,6 +107,8 @@ def fairseq(program, arguments):
         "validate": validate,
         "interactive": interactive,
     }[program]
+    if program in ("train", "validate") and "--distributed-world-size" not in arguments:
+        arguments += f" {ONE_RANK}"
     vars(train.checkpoint_utils.save_checkpoint).pop("best", None)
     with (
         mock.patch.object(sys, "argv", [program, *arguments.split()]),
@@ -121,9 +130,9 @@ def command(line, **options):
     )
 
 
-def build(data, arguments):
+def build(data, arguments, sizes=SMALL):
     """The task, model and criterion that fairseq-train would make."""
-    line = f"{data} {TASK} --criterion elbo --save-dir {data}/unused {SMALL} {arguments}"
+    line = f"{data} {TASK} --criterion elbo --save-dir {data}/unused {sizes} {arguments}"
     args = options.parse_args_and_arch(options.get_training_parser(), line.split())
     cfg = convert_namespace_to_omegaconf(args)
     torch.manual_seed(0)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import add_output_file, positive
+from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
 
@@ -23,6 +24,7 @@ def add_parser(commands: Any) -> None:
         metavar="N",
         help="from a folder, its newest N numbered checkpoints",
     )
+    add_user_dir(parser)
     add_output_file(parser, "OUT.pt")
 
 
@@ -30,6 +32,6 @@ def run(args: argparse.Namespace) -> None:
     if bool(args.last) != args.paths[0].is_dir() or (args.last and args.paths[1:]):
         raise InputError("Name the checkpoints, or one folder with --last N.")
     with new_file(args.output, args.overwrite) as partial:
-        from fairseq_mmvnmt.models.averaging import average, newest_checkpoints
+        from fairseq_mmvnmt.portable.averaging import average, newest_checkpoints
 
         average(newest_checkpoints(args.paths[0], args.last) if args.last else args.paths, partial)

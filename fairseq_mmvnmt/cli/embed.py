@@ -25,5 +25,6 @@ def run(args: argparse.Namespace) -> None:
 
     with new_file(args.output, args.overwrite) as partial, partial.open("wb") as file:
         sentences = models.read_sentences(args)
-        images = models.read_images(args, len(sentences))
-        np.savez(file, **vars(models.load_translator(args).embed(sentences, images)))
+        translator = models.load_translator(args)
+        images = models.checked_input(args, translator, sentences)
+        np.savez(file, **vars(translator.embed(sentences, images)))

@@ -10,11 +10,11 @@ from typing import Any
 
 from fairseq_mmvnmt.cli import report
 from fairseq_mmvnmt.cli.arguments import add_seed, named_files, positive
+from fairseq_mmvnmt.cli.images import add_images, image_source
 from fairseq_mmvnmt.cli.output import add_output, check_second_output, deliver
 from fairseq_mmvnmt.cli.text_options import add_tokenize_and_case, add_trust_order
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.text.lines import read_aligned
 
 
 def add_parser(commands: Any) -> None:
@@ -69,11 +69,7 @@ def add_parser(commands: Any) -> None:
         "--words", type=Path, metavar="FILE", help="add how many of these the output leaves out"
     )
 
-    images = parser.add_argument_group("images")
-    images.add_argument("--images", type=Path, metavar="LIST", help="each sentence's image name")
-    images.add_argument("--root", type=Path, help="the folder of those photographs")
-    images.add_argument("--image-features", type=Path, metavar="H5", help="their features")
-    images.add_argument(
+    add_images(parser).add_argument(
         "--only-with-image",
         action="store_true",
         help="score only the sentences whose image is in --image-features, or else in --root",
@@ -101,10 +97,12 @@ def _evaluate(args: argparse.Namespace) -> Iterator[str]:
     with ExitStack() as stack:
         page = args.report and stack.enter_context(new_file(args.report, args.overwrite))
         systems = stack.enter_context(measure_systems(args.reference, files, scoring))
-        names = args.images and [
-            name.strip() for name in read_aligned(args.images, systems.sentences)
-        ]
-        sentences = _with_image(names, args) if args.only_with_image else range(systems.sentences)
+        names = image_source(args).names(systems.sentences, args.reference[0])
+        sentences = (
+            _with_image(systems.sentences, args)
+            if args.only_with_image
+            else range(systems.sentences)
+        )
         result = compare(systems, pairs, sentences, names, args.seed)
         if page:
             report.write(page, systems, result, sentences, names, args)
@@ -127,26 +125,27 @@ def _check_options(args: argparse.Namespace) -> None:
     check_second_output("--report", args.report, args)
     needs = {
         "meteor": ["language"],
-        "root": ["images"],
-        "image_features": ["images"],
-        "only_with_image": ["images"],
         "log": ["report"],
-        "path": ["report", "source", "data"],
+        "path": ["report", "source"],
     }
+    if (args.root or args.image_features) and not (
+        args.images or args.image or args.only_with_image or args.path
+    ):
+        raise InputError("--root and --image-features need --images.")
     for option, others in needs.items():
         if getattr(args, option) and (absent := [o for o in others if not getattr(args, o)]):
             raise InputError(f"--{option.replace('_', '-')} needs --{' and --'.join(absent)}.")
 
 
-def _with_image(names: list[str], args: argparse.Namespace) -> list[int]:
-    from fairseq_mmvnmt.images.store import ImageStore
-    from fairseq_mmvnmt.images.tables import NO_IMAGE, find_rows
-
-    if args.image_features:
-        rows = find_rows(names, ImageStore(args.image_features).rows, args.images)
-        present = (rows != NO_IMAGE).tolist()
+def _with_image(count: int, args: argparse.Namespace) -> list[int]:
+    source, text = image_source(args), args.reference[0]
+    names = source.names(count, text)
+    if source.features:
+        present = source.of_input(count, text, ()).present.tolist()
+    elif names is None:
+        raise InputError("--only-with-image needs --images.")
     else:
         present = report.photographs(names, args) if args.root else names
     if not (sentences := [i for i, found in enumerate(present) if found]):
-        raise InputError(f"No sentence in {args.images} has an image.")
+        raise InputError(f"No sentence in {args.images or source.features} has an image.")
     return sentences

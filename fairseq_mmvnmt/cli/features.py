@@ -83,9 +83,7 @@ def run_extract(args: argparse.Namespace) -> None:
 
         from fairseq_mmvnmt.images.extraction import extract
         from fairseq_mmvnmt.images.extractor import Extractor
-        from fairseq_mmvnmt.modules.allocator import keep_freed_memory
 
-        keep_freed_memory()
         extractor = Extractor(args.model, args.weights, chosen_device(args))
         extractor.batch_size = args.batch_size or extractor.batch_size
         extract(photos, extractor, store, journal, args.skip_unreadable)

@@ -14,6 +14,7 @@ from fairseq_mmvnmt.cli import (
     doctor,
     embed,
     evaluate,
+    export,
     features,
     prepare,
     probe,
@@ -22,6 +23,7 @@ from fairseq_mmvnmt.cli import (
     translate,
 )
 from fairseq_mmvnmt.errors import InputError, report
+from fairseq_mmvnmt.modules.allocator import keep_freed_memory
 
 _COMMANDS = (
     prepare,
@@ -30,6 +32,7 @@ _COMMANDS = (
     score,
     embed,
     average,
+    export,
     evaluate,
     probe,
     rescore,
@@ -56,6 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, which removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        keep_freed_memory()
+        if getattr(args, "user_dir", None):
+            from fairseq_mmvnmt.portable.user_code import import_user_dir
+
+            import_user_dir(args.user_dir)
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 1

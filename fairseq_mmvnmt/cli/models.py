@@ -1,26 +1,55 @@
-"""The arguments of the commands that load a checkpoint, and reading what they name."""
+"""The arguments of the commands that load a model, and reading what they name."""
 
 import argparse
+import collections
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device
-from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import STDIN, read_aligned, read_lines
+from fairseq_mmvnmt.cli.images import add_images, image_source, input_images
+from fairseq_mmvnmt.errors import InputError, as_lines_of
+from fairseq_mmvnmt.text.lines import STDIN, read_lines
 
 if TYPE_CHECKING:
+    from fairseq_mmvnmt.images.sentences import SentenceImages
     from fairseq_mmvnmt.inference.translator import Translator
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def members(text: str) -> list[str]:
+    """Colons divide an ensemble, but not the one in hf://OWNER/NAME."""
+    return re.split(r":(?!//)", text)
+
+
+def add_user_dir(parser: Any) -> None:
+    """`main` imports it."""
+    parser.add_argument("--user-dir", type=Path, help="a package that adds your own architectures")
+
+
+def add_path(parser: argparse.ArgumentParser, required: bool = True) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("model")
-    group.add_argument("--data", required=True, type=Path, help="the folder that it was trained on")
-    group.add_argument("--path", required=True, metavar="PT", help="A.pt:B.pt makes an ensemble")
     group.add_argument(
+        "--path",
+        required=required,
+        type=members,
+        metavar="MODEL",
+        help="an exported folder, hf://OWNER/NAME, or a checkpoint; A:B makes an ensemble",
+    )
+    group.add_argument("--data", type=Path, help="the folder that a checkpoint was trained on")
+    add_user_dir(group)
+    return group
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add_path(parser).add_argument(
         "--source-mask",
         metavar="MASK",
         help="hide source words: first:K, random:P, words:FILE or none (default: as in training)",
     )
+    add_images(parser)
     add_seed(parser)
     add_device(parser)
 
@@ -30,39 +59,19 @@ def add_sentences(parser: argparse.ArgumentParser) -> None:
     text.add_argument("sentences", nargs="*", metavar="SENTENCE")
     text.add_argument("-i", "--input", "--source", type=Path, metavar="FILE", help="one a line")
     text.add_argument(
-        "--tokenized", action="store_true", help="all text, in and out, is like the folder's own"
-    )
-    images = parser.add_argument_group("images")
-    which = images.add_mutually_exclusive_group()
-    which.add_argument("--image", metavar="PHOTO", help="the photograph of every sentence")
-    which.add_argument(
-        "--images", type=Path, metavar="LIST", help="one for each sentence; an empty line for none"
-    )
-    where = images.add_mutually_exclusive_group()
-    where.add_argument("--root", type=Path, help="where LIST's paths start (default: its folder)")
-    where.add_argument(
-        "--image-features",
-        type=Path,
-        metavar="H5",
-        help="look the names up here; read no photograph",
-    )
-    images.add_argument(
-        "--image-mode",
-        choices=["real", "shuffled", "noise", "none"],
-        help="default: as in training",
-    )
-    images.add_argument("--extractor", metavar="NAME", help="if the checkpoint records none")
-    images.add_argument(
-        "--extractor-weights", type=Path, metavar="FILE", help="if its features came from these"
+        "--tokenized", action="store_true", help="leave translations in the training text's form"
     )
 
 
 def load_translator(args: argparse.Namespace) -> "Translator":
     from fairseq_mmvnmt.inference.translator import Translator
 
-    names = "tokenized image_features image_mode extractor extractor_weights source_mask seed"
-    options = {name: getattr(args, name) for name in names.split() if name in args}
-    return Translator.load(args.path.split(":"), args.data, device=chosen_device(args), **options)
+    device = chosen_device(args) if "cpu" in args else "cpu"
+    options = {name: getattr(args, name) for name in ("tokenized", "source_mask") if name in args}
+    translator = Translator.load(
+        args.path, args.data, device=device, image_mode=args.image_mode, seed=args.seed, **options
+    )
+    return replace(translator, image_source=image_source(args, device))
 
 
 def read_sentences(args: argparse.Namespace) -> list[str]:
@@ -71,18 +80,37 @@ def read_sentences(args: argparse.Namespace) -> list[str]:
     for sentence in args.sentences:
         if "\n" in sentence or sentence.encode(errors="replace").decode() != sentence:
             raise InputError(f"A sentence must be one line of UTF-8 text, not {sentence[:60]!r}.")
+        if os.path.isfile(sentence):
+            raise InputError(
+                f"{sentence} is a file. For the sentences in it, pass -i {sentence}. For a "
+                "photograph, pass --image. For the name itself, give it on standard input."
+            )
     return args.sentences or list(read_lines(args.input or STDIN))
 
 
-def read_images(args: argparse.Namespace, sentences: int) -> list[str | None]:
-    if args.images is None:
-        if args.image_features and not args.image:
-            raise InputError("--image-features needs the images' names: pass --images or --image.")
-        return [args.image] * sentences
-    from fairseq_mmvnmt.images.tables import without_id
+def input_name(args: argparse.Namespace) -> Path | None:
+    """For messages; None for sentences that are arguments."""
+    return None if args.sentences else args.input or STDIN
 
-    names = [line.strip() for line in read_aligned(args.images, sentences)]
-    if args.image_features:
-        return [name or None for name in names]
-    root = args.root or args.images.parent
-    return [str(root / without_id(name)) if name else None for name in names]
+
+def checked_input(
+    args: argparse.Namespace,
+    translator: "Translator",
+    sentences: list[str],
+    with_posterior: bool = False,
+) -> "SentenceImages":
+    """The images of `sentences`, once it is sure that the model can take all of both."""
+    from fairseq_mmvnmt.inference.lines import encode_lines
+
+    name, engine = input_name(args), translator.engine
+
+    def sources() -> Iterator[list[int]]:
+        for start in range(0, len(sentences), 10_000):
+            with as_lines_of(name, range(start, len(sentences))):
+                lines = encode_lines(sentences[start : start + 10_000], engine)
+            yield from (sentence.tokens for line in lines for sentence in line)
+
+    engine.check_mask_matches(unseen := sources(), translator.conditions, name or "the input")
+    collections.deque(unseen, maxlen=0)  # encoding refuses a line that is too long
+    needs = engine.image_needs(translator.conditions, with_posterior)
+    return input_images(translator.image_source, sentences, args.input, needs)

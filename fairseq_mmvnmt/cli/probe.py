@@ -4,11 +4,13 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli import models
-from fairseq_mmvnmt.cli.arguments import chosen_device, positive
+from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.errors import InputError
 
 
 def add_parser(commands: Any) -> None:
@@ -19,8 +21,10 @@ def add_parser(commands: Any) -> None:
     )
     parser.set_defaults(run=lambda args: deliver(_report(args), args))
     models.add_model(parser)
-    parser.add_argument("--split", "--gen-subset", default="valid", help="default: valid")
-    parser.add_argument("--image-features", metavar="PATH", help="default: DATA/images.h5")
+    text = parser.add_argument_group("sentences: a split of --data, or two files")
+    text.add_argument("--split", "--gen-subset", default="valid", help="default: valid")
+    text.add_argument("-i", "--input", "--source", type=Path, metavar="FILE")
+    text.add_argument("-r", "--reference", "--target", type=Path, metavar="FILE")
     parser.add_argument("--beam", type=positive, default=12, help="default: 12")
     parser.add_argument("--top", type=positive, default=5, help="sentences to show (default: 5)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -28,19 +32,20 @@ def add_parser(commands: Any) -> None:
 
 
 def _report(args: argparse.Namespace) -> Iterator[str]:
-    from fairseq_mmvnmt.evaluation.probe import probe
-    from fairseq_mmvnmt.evaluation.probe_text import describe
-    from fairseq_mmvnmt.inference.engine import Engine
+    if bool(args.input) != bool(args.reference) or not (args.input or args.data):
+        raise InputError("The probe needs sentences: pass --source and --reference, or --data.")
+    if args.image_mode:
+        raise InputError("The probe tries every image mode, so it takes no --image-mode.")
+    from fairseq_mmvnmt.probing.probe import probe
+    from fairseq_mmvnmt.probing.probe_text import describe
+    from fairseq_mmvnmt.probing.sentences import from_files, from_split
 
-    engine = Engine.load(
-        args.path.split(":"),
-        args.data,
-        chosen_device(args),
-        args.seed,
-        source_mask=args.source_mask,
-        image_features=args.image_features,
-    )
-    result = probe(engine, args.split, args.beam, args.top)
+    translator = models.load_translator(args)
+    if args.input:
+        sentences = from_files(translator, args.input, args.reference)
+    else:
+        sentences = from_split(translator, args.data, args.split)
+    result = probe(translator.engine, translator.conditions, sentences, args.beam, args.top)
     if args.json:
         yield json.dumps(asdict(result), indent=2, ensure_ascii=False)
     else:

@@ -3,17 +3,19 @@
 import argparse
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairseq_mmvnmt.cli.arguments import named_files, positive
+from fairseq_mmvnmt.cli.models import add_path, load_translator
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_aligned
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.evaluation.comparison import Comparison
+    from fairseq_mmvnmt.evaluation.report.attention import Attention
     from fairseq_mmvnmt.evaluation.systems import Systems
-    from fairseq_mmvnmt.inference.translator import Attention
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a system and what fairseq-train printed in each run",
     )
     group.add_argument("--top", type=positive, default=10, help="sentences to show (default: 10)")
-    group.add_argument("--path", type=Path, metavar="PT", help="the last system's, for attention")
-    group.add_argument("--data", type=Path, help="the folder that it was trained on")
+    add_path(parser, required=False).description = "the last system's, for attention in the report"
 
 
 def write(
@@ -48,7 +49,7 @@ def write(
         sources,
         photographs(names, args) if names and args.root else None,
         named_files("--log", args.log),
-        args.path and functools.partial(_attend, args, sources, names),
+        args.path and functools.partial(_attend, args, sources),
         args.top,
     )
     path.write_text(render(systems, result, sentences, extras), "utf-8", errors="replace")
@@ -67,31 +68,16 @@ def photographs(names: list[str], args: argparse.Namespace) -> list[Path | None]
 
 
 def _attend(
-    args: argparse.Namespace,
-    sources: list[str],
-    names: list[str] | None,
-    shown: list[int],
-    translations: list[str],
+    args: argparse.Namespace, sources: list[str], shown: list[int], translations: list[str]
 ) -> list["Attention"]:
-    from fairseq_mmvnmt.data.folder import IMAGES
-    from fairseq_mmvnmt.images.store import ImageStore
-    from fairseq_mmvnmt.images.tables import NO_IMAGE, find_rows
-    from fairseq_mmvnmt.inference.translator import Translator
-    from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
+    from fairseq_mmvnmt.images.store import STORE_NAME
 
-    store, images = args.image_features or args.data / IMAGES, None
-    if names and store.exists():
-        rows = find_rows(names, ImageStore(store).rows, args.images)
-        images = [None if rows[i] == NO_IMAGE else names[i] for i in shown]
-    translator = Translator.load(
-        args.path,
-        args.data,
-        device="cpu",
-        tokenized=bleu_tokenizer(sources) == "none",
-        image_features=store if images else None,
-    )
-    if images is None and translator.engine.models[0].translates_with_images:
-        raise InputError(
-            f"{args.path} takes images. Pass --images LIST, with their features in {store}."
-        )
+    translator, images = load_translator(args), None
+    if needs := translator.engine.image_needs(translator.conditions):
+        source = translator.image_source
+        if not source.names_images:
+            raise InputError(f"{args.path[0]} takes images. Pass --images LIST.")
+        if args.data and not source.features and (args.data / STORE_NAME).exists():
+            source = replace(source, features=args.data / STORE_NAME)  # --root is for the page
+        images = source.of_input(len(sources), args.source, needs).select(shown)
     return translator.attention([sources[i] for i in shown], translations, images)

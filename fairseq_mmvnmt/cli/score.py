@@ -9,6 +9,7 @@ from typing import Any
 from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
+from fairseq_mmvnmt.errors import as_lines_of
 from fairseq_mmvnmt.text.lines import read_aligned
 
 logger = logging.getLogger(__name__)
@@ -43,9 +44,12 @@ def _scores(args: argparse.Namespace) -> Iterator[str]:
     count = len(sentences)
     files = [args.target, args.contrast] if args.contrast else [args.target]
     sides = [read_aligned(path, count) for path in files]
-    images = models.read_images(args, count)
     translator = models.load_translator(args)
-    scores = [translator.score(sentences, side, images, samples=args.samples) for side in sides]
+    images = models.checked_input(args, translator, sentences, with_posterior=args.samples > 0)
+    scores = []
+    for path, side in zip(files, sides, strict=True):
+        with as_lines_of(path):
+            scores.append(translator.score(sentences, side, images, samples=args.samples))
     for row in zip(*scores, strict=True):
         yield "\t".join(f"{score.log_prob:.4f}\t{score.tokens}" for score in row)
     if args.contrast and count:

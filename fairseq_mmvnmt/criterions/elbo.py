@@ -13,10 +13,8 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.models.config import option
-from fairseq_mmvnmt.modules.network import Losses, Request
-
-ACTIVE_NATS = 0.01  # a dimension is active if its mean KL in a batch is above this
+from fairseq_mmvnmt.modules.objective import ACTIVE_NATS, Losses, LossOptions
+from fairseq_mmvnmt.modules.options import option
 
 
 @dataclass
@@ -26,7 +24,7 @@ class ElboConfig(FairseqDataclass):
     kl_anneal_updates: int = option(0, "raise the KL's weight from 0 to 1 over this many updates")
     free_bits: float = option(0.0, "nats of KL that each latent dimension may use at no cost")
     prior_nll_interval: int = option(
-        25, "in training, measure the prior's NLL on every Nth update; it costs a decoder pass"
+        25, "in training, measure the prior's NLL on every Nth update and on each epoch's first"
     )
     sentence_avg: bool = II("optimization.sentence_avg")
 
@@ -36,6 +34,8 @@ class ElboCriterion(FairseqCriterion):
     def __init__(self, cfg: ElboConfig, task: Any) -> None:
         super().__init__(task)
         self.cfg = cfg
+        self._latest_prior_nll = torch.zeros(())  # a token, in training
+        self._measured_in: int | None = None  # that figure's epoch
         for flag, value, least, below in (
             ("--label-smoothing", cfg.label_smoothing, 0, 1),
             ("--latent-samples", cfg.latent_samples, 1, math.inf),
@@ -50,16 +50,15 @@ class ElboCriterion(FairseqCriterion):
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         """In validation the loss is the prior's NLL, as the posterior has seen the answer."""
-        if not hasattr(model, "network"):
-            raise InputError("--criterion elbo needs --arch cgru, vnmt or mmvnmt.")
+        if not hasattr(model, "portable"):  # which a distributed wrapper passes on
+            raise InputError("--criterion elbo needs one of this plugin's architectures.")
         cfg, sentences, tokens = self.cfg, sample["target"].size(0), sample["ntokens"]
-        request = Request(
-            sample["target"],
-            cfg.latent_samples,
-            cfg.label_smoothing,
-            prior_nll=not model.training or model.num_updates % cfg.prior_nll_interval == 0,
-        )
-        losses: Losses = model(**sample["net_input"], request=request)
+        epoch = getattr(self.task, "epoch", 1)
+        due = model.num_updates % cfg.prior_nll_interval == 0 or self._measured_in != epoch
+        options = LossOptions(cfg.latent_samples, cfg.label_smoothing, due or not model.training)
+        losses: Losses = model(**sample["net_input"], target=sample["target"], loss_options=options)
+        if model.training and losses.prior_nll is not None:
+            self._latest_prior_nll, self._measured_in = losses.prior_nll / tokens, epoch
 
         if model.training:
             weight = min(1, (model.num_updates + 1) / max(1, cfg.kl_anneal_updates))
@@ -78,6 +77,7 @@ class ElboCriterion(FairseqCriterion):
             "active": (losses.kl > ACTIVE_NATS * sentences).sum() * sentences,
             "prior_nll": losses.prior_nll if measured else torch.zeros_like(loss),
             "prior_tokens": tokens * measured,
+            "latest_prior_nll": self._latest_prior_nll.to(loss.device) * tokens,
             "ntokens": tokens,
             "nsentences": sentences,
             "sample_size": sample_size,
@@ -99,11 +99,13 @@ class ElboCriterion(FairseqCriterion):
         tokens, sentences = total("ntokens"), total("nsentences")
         log_mean("loss", total("loss") * bits, total("sample_size"))
         log_mean("prior_nll", total("prior_nll") * bits, total("prior_tokens"))
+        if tokens and not total("prior_tokens"):  # shown only by a line that has no fresh figure
+            metrics.log_scalar("prior_nll", total("latest_prior_nll") * bits / tokens, 0, round=3)
         log_mean("neg_elbo", (total("reconstruction") + total("kl")) * bits, tokens)
         log_mean("reconstruction", total("reconstruction") * bits, tokens)
         log_mean("kl", total("kl"), sentences)
         log_mean("active_dims", total("active"), sentences, digits=1)
-        if total("prior_tokens"):
+        if tokens:
             metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["prior_nll"].avg))
 
     @staticmethod

@@ -13,8 +13,8 @@ from fairseq_mmvnmt.data.side import Side
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import write_lines
 from fairseq_mmvnmt.text.subwords import SPECIAL_PIECES, Subwords
+from fairseq_mmvnmt.text.vocabulary import EOS
 
-_EOS = 2
 _LINES_AT_ONCE = 10_000
 
 # An index is this header, each sentence's size (int32), and each one's first byte (int64).
@@ -31,7 +31,7 @@ def binarize(lines: Iterable[str], subwords: Subwords, prefix: Path) -> None:
     lines = iter(lines)
     with open(f"{prefix}.bin", "wb") as file:
         while chunk := list(itertools.islice(lines, _LINES_AT_ONCE)):
-            sentences = [[*ids, _EOS] for ids in subwords.encode(chunk)]
+            sentences = [[*ids, EOS] for ids in subwords.encode(chunk)]
             sizes += map(len, sentences)
             file.write(np.fromiter(itertools.chain.from_iterable(sentences), dtype).tobytes())
     _write_index(prefix, code, np.array(sizes, np.int32))

@@ -1,92 +1,89 @@
-"""Between ordinary sentences and a model's tokens, in the way that its data folder was made."""
+"""Between ordinary sentences and a model's tokens, in the way that its training text was made."""
 
 import io
 import logging
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-import torch
-from fairseq.data import Dictionary
-from torch import Tensor
-
-from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS, FolderRecord, read_subwords
-from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import read_lines
-from fairseq_mmvnmt.text.subwords import SPACE, subword_scheme
+from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS
+from fairseq_mmvnmt.errors import InputError, SentenceError
+from fairseq_mmvnmt.text.form.style import TextStyle
+from fairseq_mmvnmt.text.moses import detokenize, tokenize_like_multi30k
+from fairseq_mmvnmt.text.subwords import MAX_TOKENS, Subwords, subword_scheme
+from fairseq_mmvnmt.text.vocabulary import EOS, UNK, Vocabulary
 
 logger = logging.getLogger(__name__)
 
-MAX_TOKENS = 1024  # in a sentence
+Tokens = list[int]  # of a sentence, with its end
 
 
+def check_length(place: int, text: str, tokens: int) -> None:
+    if tokens > MAX_TOKENS:
+        fault = f"has {tokens:,} tokens, and the limit is {MAX_TOKENS:,}: {text[:60]!r}..."
+        raise SentenceError(place, fault)
+
+
+@dataclass(frozen=True)
 class Codec:
-    """One language of a folder. `as_stored` text is like the folder's own, perhaps tokenised."""
+    """One language of a model."""
 
-    def __init__(self, folder: Path, language: str, dictionary: Dictionary) -> None:
-        self._folder, self._language, self._dictionary = folder, language, dictionary
-        record = FolderRecord.read(folder)
-        self._moses = record is not None and record.tokenized
-        self._scheme = subword_scheme(dictionary.symbols)
-        self._subwords = read_subwords(folder) if (folder / SUBWORDS).exists() else None
-        self._bpe = None
-        if self._scheme == "subword_nmt" and (folder / BPE_CODES).exists():
-            from subword_nmt.apply_bpe import BPE
+    language: str
+    vocabulary: Vocabulary
+    style: TextStyle
+    multi30k_form: bool = False  # lower-cased, normalised and tokenised by this plugin's rules
+    subwords: Subwords | None = None
+    bpe_codes: str | None = None  # subword-nmt's
 
-            self._bpe = BPE(io.StringIO("\n".join(read_lines(folder / BPE_CODES))))
-        self._piece_ids = list(
-            map(dictionary.index, self._subwords.pieces if self._subwords else [])
+    def in_own_form(self, sentences: Sequence[str]) -> list[str]:
+        """As the training text would have them, whatever form they come in."""
+        if self.multi30k_form:
+            return list(tokenize_like_multi30k(sentences, self.language))
+        return self.style.imitated_by(sentences, self.language)
+
+    def encode(self, sentences: Sequence[str]) -> list[Tokens]:
+        if self.vocabulary.scheme and not (self.subwords or self.bpe_codes):
+            self._check_already_split(sentences)
+        else:
+            sentences = self.in_own_form(sentences)
+        if self.subwords is not None:
+            ids = [[self._piece_ids[i] for i in line] for line in self.subwords.encode(sentences)]
+        else:
+            if self.bpe_codes is not None:
+                sentences = [self._bpe.segment(line.replace("@@ ", "")) for line in sentences]
+            ids = [self.vocabulary.numbers(line.split()) for line in sentences]
+            if unknown := sum(line.count(UNK) for line in ids):
+                logger.warning(f"{unknown:,} words are not in the {self.language} dictionary")
+        for place, line in enumerate(ids):
+            check_length(place, sentences[place], len(line) + 1)
+        return [[*line, EOS] for line in ids]
+
+    def decode(self, sentences: Iterable[Tokens], as_stored: bool) -> list[str]:
+        """`as_stored` leaves them in the training text's form."""
+        lines = list(map(self.vocabulary.text, sentences))
+        return (
+            list(detokenize(lines, self.language))
+            if self.multi30k_form and not as_stored
+            else lines
         )
 
-    def encode(self, sentences: Sequence[str], as_stored: bool) -> list[Tensor]:
-        """Each sentence's tokens, with the end of sentence."""
-        if self._moses and not as_stored:
-            from fairseq_mmvnmt.text.moses import tokenize_like_multi30k
-
-            sentences = list(tokenize_like_multi30k(sentences, self._language))
-        if self._bpe is not None:
-            sentences = [self._bpe.segment(line.replace("@@ ", "")) for line in sentences]
-        if self._subwords is not None:
-            ids = [[self._piece_ids[i] for i in line] for line in self._subwords.encode(sentences)]
-        elif (
-            self._scheme is None or self._bpe or (as_stored and any(map(self._is_split, sentences)))
-        ):
-            ids = [[self._dictionary.index(word) for word in line.split()] for line in sentences]
-            if not as_stored and (
-                unknown := sum(line.count(self._dictionary.unk()) for line in ids)
-            ):
-                logger.warning(
-                    f"{unknown:,} words are unknown. {self._folder} does not record how its text "
-                    "was prepared, so tokenise the input in the same way."
-                )
-        else:
-            model = SUBWORDS if self._scheme == "sentencepiece" else BPE_CODES
+    def _check_already_split(self, sentences: Sequence[str]) -> None:
+        scheme = self.vocabulary.scheme
+        if sentences and not any(subword_scheme(line.split()) == scheme for line in sentences):
+            model = SUBWORDS if scheme == "sentencepiece" else BPE_CODES
             raise InputError(
-                f"{self._folder} is in subwords, and this text is not already split into them. "
-                f"Copy the model that made them to {self._folder / model}."
+                "The model reads subwords, and this text is not already split into them. "
+                f"Copy the model that made them to {model} in the data folder."
             )
-        for sentence, line in zip(sentences, ids, strict=True):
-            if len(line) >= MAX_TOKENS:
-                raise InputError(
-                    f"A sentence has {len(line) + 1:,} tokens, and the limit is {MAX_TOKENS:,}: "
-                    f"{sentence[:60]!r}..."
-                )
-        return [torch.tensor([*line, self._dictionary.eos()]) for line in ids]
 
-    def _is_split(self, sentence: str) -> bool:
-        return subword_scheme(sentence.split()) == self._scheme
+    @cached_property
+    def _piece_ids(self) -> list[int]:
+        assert self.subwords is not None
+        return self.vocabulary.numbers(self.subwords.pieces)
 
-    def decode(
-        self, sentences: Iterable[Tensor], as_stored: bool, references: bool = False
-    ) -> list[str]:
-        """An unknown word in `references` is spelt so that no translation matches it."""
-        space = SPACE if self._scheme == "sentencepiece" else ""
-        unknown = space + self._dictionary.unk_string(references)
-        lines = [
-            self._dictionary.string(tokens, self._scheme, unk_string=unknown)
-            for tokens in sentences
-        ]
-        if not self._moses or as_stored:
-            return lines
-        from fairseq_mmvnmt.text.moses import detokenize
+    @cached_property
+    def _bpe(self) -> Any:
+        from subword_nmt.apply_bpe import BPE
 
-        return list(detokenize(lines, self._language))
+        return BPE(io.StringIO(self.bpe_codes))

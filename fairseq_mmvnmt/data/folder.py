@@ -12,7 +12,6 @@ VERSION = 1
 RECORD = "prepared.json"
 SUBWORDS = "sentencepiece.model"
 BPE_CODES = "bpe.codes"  # subword-nmt's, in a folder that the user made
-IMAGES = "images.h5"
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,14 @@ A hidden word becomes one `<unk>` however many subwords it had, as in Caglayan e
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-import torch
-from fairseq.data import Dictionary
-from torch import Tensor
-
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import read_lines
-from fairseq_mmvnmt.text.subwords import SPACE, subword_scheme
+from fairseq_mmvnmt.text.subwords import SPACE
+from fairseq_mmvnmt.text.vocabulary import EOS, PAD, UNK, Vocabulary
+from fairseq_mmvnmt.text.word_lists import read_word_list, word_key
 
 NO_MASK = "none"
 
@@ -27,24 +24,12 @@ def self_contained(spec: str) -> str:
     path = Path(spec.removeprefix("words:"))
     if not path.is_file():
         raise InputError(f"--source-mask needs the word list {path}, which does not exist.")
-    words = set()
-    for number, line in enumerate(read_lines(path), 1):
-        if len(line.split()) > 1:
-            raise InputError(f"{path}:{number}: a word list has one word a line.")
-        words.update(line.split())
-    if not words:
-        raise InputError(f"{path} holds no words.")
-    return "list:" + ",".join(quote(word, safe="") for word in sorted(words))
-
-
-def _bare(word: str) -> str:
-    return re.sub(r"^\W+(?=\w)|(?<=\w)\W+$", "", word.casefold())
+    return "list:" + ",".join(quote(word, safe="") for word in sorted(read_word_list(path)))
 
 
 class SourceMask:
-    def __init__(self, spec: str, dictionary: Dictionary) -> None:
-        self._dictionary = dictionary
-        self._scheme = subword_scheme(dictionary.symbols)
+    def __init__(self, spec: str, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._keep, self._rate, self._listed = None, 0.0, set()
         kind, _, value = spec.partition(":")
         if kind == "first" and re.fullmatch(r"[0-9]{1,9}", value):
@@ -52,46 +37,50 @@ class SourceMask:
         elif kind == "random" and re.fullmatch(r"0?\.[0-9]+|[01](\.0*)?", value):
             self._rate = float(value)
         elif kind == "list" and value:
-            self._listed = {_bare(unquote(word)) for word in value.split(",")}
+            self._listed = {word_key(unquote(word)) for word in value.split(",")}
         else:
             raise InputError(
                 "--source-mask must be first:K, random:P with P from 0 to 1, words:FILE, "
                 f"list:WORD,WORD or none, not {spec!r}."
             )
 
-    def __call__(self, source: Tensor, seed: int, update: int) -> Tensor:
-        """(batch, length) -> (batch, no longer). A sentence's draws do not depend on its batch."""
-        pad, eos, unk = self._dictionary.pad(), self._dictionary.eos(), self._dictionary.unk()
-        rows = []
-        for padded in source.tolist():
-            tokens = [token for token in padded if token not in (pad, eos)]
-            draws = random.Random(repr((seed, update, tokens))) if self._rate else None
-            row: list[int] = []
-            for place, word in enumerate(self._words(tokens)):
-                hidden = (
-                    (self._keep is not None and place >= self._keep)
-                    or (draws and draws.random() < self._rate)
-                    or (self._listed and self._spelling(word) in self._listed)
-                )
-                row += [unk] if hidden else word
-            rows.append([*row, eos])
-        width = max(map(len, rows))
-        return torch.tensor([[pad] * (width - len(row)) + row for row in rows]).to(source.device)
+    def __call__(self, sentence: list[int], seed: int, update: int) -> list[int]:
+        """As many tokens: a hidden word's first becomes `<unk>`, and its others padding.
+
+        `sentence` may itself be padded. Its draws do not depend on its batch.
+        """
+        places = [place for place, token in enumerate(sentence) if token not in (PAD, EOS)]
+        tokens, masked = [sentence[place] for place in places], sentence.copy()
+        draws = random.Random(repr((seed, update, tokens))) if self._rate else None
+        start = places[0] if places else 0
+        for number, word in enumerate(self._words(tokens)):
+            if (
+                (self._keep is not None and number >= self._keep)
+                or (draws and draws.random() < self._rate)
+                or (self._listed and word_key(self._vocabulary.text(word).strip()) in self._listed)
+            ):
+                masked[start : start + len(word)] = [UNK] + [PAD] * (len(word) - 1)
+            start += len(word)
+        return masked
+
+    def check_list_matches(self, sentences: Iterable[list[int]], name: object) -> None:
+        if self._listed and all(self(tokens, 0, 0) == tokens for tokens in sentences):
+            raise InputError(
+                f"--source-mask hides nothing: none of its words, such as {min(self._listed)!r}, "
+                f"is in {name}."
+            )
 
     def _words(self, tokens: list[int]) -> Iterator[list[int]]:
-        symbols, word = self._dictionary.symbols, tokens[:1]
+        symbols, scheme, word = self._vocabulary.symbols, self._vocabulary.scheme, tokens[:1]
         for token in tokens[1:]:
-            if self._scheme == "sentencepiece":
+            if scheme == "sentencepiece":
                 # A bare space is also how a doubled space is spelt.
                 continues = not symbols[token].startswith(SPACE) or symbols[word[-1]] == SPACE
             else:
-                continues = self._scheme is not None and symbols[word[-1]].endswith("@@")
+                continues = scheme is not None and symbols[word[-1]].endswith("@@")
             if not continues:
                 yield word
                 word = []
             word.append(token)
         if word:
             yield word
-
-    def _spelling(self, word: list[int]) -> str:
-        return _bare(self._dictionary.string(word, self._scheme).strip())

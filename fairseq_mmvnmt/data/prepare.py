@@ -12,7 +12,6 @@ import numpy as np
 from fairseq_mmvnmt.data.binarize import write_dictionary
 from fairseq_mmvnmt.data.corpus import Corpus, Marks
 from fairseq_mmvnmt.data.folder import (
-    IMAGES,
     RECORD,
     SUBWORDS,
     FolderRecord,
@@ -24,6 +23,7 @@ from fairseq_mmvnmt.data.prepare_text import TextInputs, copy_text
 from fairseq_mmvnmt.data.split_files import SplitFiles
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import PARTIAL, locked_folder, scratch_folder
+from fairseq_mmvnmt.images.store import STORE_NAME
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.subwords import Subwords
 
@@ -113,7 +113,11 @@ def _publish(work: Path, output: Path) -> None:
         return
     for file in work.iterdir():
         old = output / file.name
-        if file.name not in (IMAGES, RECORD) and old.exists() and not filecmp.cmp(file, old, False):
+        if (
+            file.name not in (STORE_NAME, RECORD)
+            and old.exists()
+            and not filecmp.cmp(file, old, False)
+        ):
             raise InputError(f"{old} exists, and would be replaced. Move it out of the folder.")
     # The record goes last: until it moves, the new splits can be added again.
     for file in sorted(work.iterdir(), key=lambda file: file.name == RECORD):

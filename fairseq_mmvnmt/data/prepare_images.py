@@ -9,11 +9,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fairseq_mmvnmt.data.folder import IMAGES
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.extractor_names import full_name
-from fairseq_mmvnmt.images.sentences import image_list_path
-from fairseq_mmvnmt.images.store import ImageStore, merged_rows, rows_by_name, write_store
+from fairseq_mmvnmt.images.splits import image_list_path
+from fairseq_mmvnmt.images.store import (
+    STORE_NAME,
+    ImageStore,
+    merged_rows,
+    rows_by_name,
+    write_store,
+)
 from fairseq_mmvnmt.images.tables import (
     NO_IMAGE,
     NamedRows,
@@ -74,7 +79,7 @@ class GatheredImages:
         if names and not rows:
             raise InputError("Only the dropped pairs have images. Leave out --features.")
         if names:
-            write_store(work / IMAGES, sources, splits, self.extractor, self.preprocessing)
+            write_store(work / STORE_NAME, sources, splits, self.extractor, self.preprocessing)
 
 
 def gather_images(
@@ -88,8 +93,8 @@ def gather_images(
     }
     sources: list[NamedRows] = []
     splits = {}
-    if existing is not None and (existing / IMAGES).exists():
-        store = ImageStore(existing / IMAGES)
+    if existing is not None and (existing / STORE_NAME).exists():
+        store = ImageStore(existing / STORE_NAME)
         sources.append(NamedRows(store, store.rows))
         splits = {split: store.rows_of(split) for split in store.splits}
 

@@ -58,6 +58,12 @@ class Side:
             for first, end in itertools.pairwise(self.bounds[start : stop + 1].tolist())
         ]
 
+    def spread(self, most: int | None = None) -> list[list[int]]:
+        """The tokens of all sentences, or of at most so many at even steps."""
+        step = -(-len(self) // most) if most else 1
+        bounds = zip(self.bounds[:-1:step].tolist(), self.bounds[1::step].tolist(), strict=True)
+        return [self.tokens[start:stop].tolist() for start, stop in bounds]
+
     def symbol_counts(self) -> NDArray[np.int64]:
         counts = np.zeros(len(self.symbols), np.int64)
         for tokens, _ in self._chunks():

@@ -7,37 +7,36 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from fairseq.data import data_utils, indexed_dataset
 
-from fairseq_mmvnmt.data.binarize import read_side
 from fairseq_mmvnmt.data.corpus import Corpus
-from fairseq_mmvnmt.data.dictionary import PieceDictionary
-from fairseq_mmvnmt.data.folder import IMAGES, SUBWORDS, FolderRecord, needs_target, read_subwords
-from fairseq_mmvnmt.data.side import Side
+from fairseq_mmvnmt.data.folder import SUBWORDS, FolderRecord, needs_target, read_subwords
+from fairseq_mmvnmt.data.stored_text import stored_side
 from fairseq_mmvnmt.diagnosis.corpus_text import examine_text
 from fairseq_mmvnmt.diagnosis.findings import Finding, check
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import PARTIAL
-from fairseq_mmvnmt.images.sentences import NoImagesError, load_sentence_images
-from fairseq_mmvnmt.images.tables import NO_IMAGE, blocks
-from fairseq_mmvnmt.inference.loading import load_models
-from fairseq_mmvnmt.tasks.multimodal_translation import MultimodalTranslationTask
+from fairseq_mmvnmt.images.source import ImageSource
+from fairseq_mmvnmt.images.splits import NoImagesError, image_list_path
+from fairseq_mmvnmt.images.tables import blocks
 from fairseq_mmvnmt.text.lines import read_aligned
 from fairseq_mmvnmt.text.subwords import MAX_TOKENS
+from fairseq_mmvnmt.text.vocabulary import Vocabulary
 
 _AGAIN = "Copy the folder again, or make a new one with `mmvnmt prepare`."
 _BINARY = re.compile(r"(.+)\.([^.]+-[^.]+)\.([^.]+)\.(?:idx|bin)")
-_Dictionaries = Callable[[str], PieceDictionary]  # by language
+_Dictionaries = Callable[[str], Vocabulary]  # by language
 
 
 def examine_folder(
-    folder: Path, features: Path | None, checkpoints: list[Path], accept_corpus: bool = False
+    folder: Path, images: ImageSource, accept_corpus: bool = False
 ) -> Iterator[Finding]:
     splits: dict[str, dict[str, Path]] = defaultdict(dict)  # each language's prefix
     for path in sorted(folder.glob("*")):
         if found := _BINARY.fullmatch(path.name):
             splits[found[1]][found[3]] = path.with_suffix("")
-    dictionaries = functools.cache(functools.partial(_dictionary, folder))
+    dictionaries = functools.cache(
+        lambda language: Vocabulary.read(folder / f"dict.{language}.txt")
+    )
     whole = check(str(folder), functools.partial(_layout, folder, splits, dictionaries), _AGAIN)
     yield whole
     if whole.verdict != "ok":
@@ -47,22 +46,16 @@ def examine_folder(
     def examine(split: str) -> str:
         corpus = _corpus(folder, split, splits[split], dictionaries)
         corpora.append(corpus)
-        return _images(folder, split, len(corpus.source), features)
+        return _images(folder, split, len(corpus.source), images)
 
     for split in splits:
         mend = "Mend that file, or make a new folder with `mmvnmt prepare`."
         yield check(split, functools.partial(examine, split), mend)
     yield from examine_text(folder, corpora, accept_corpus)
-    for path in checkpoints:
-        yield check(str(path), functools.partial(_checkpoint, path, folder, features), "")
     for path in folder.glob(f"{PARTIAL}*"):
         yield Finding(
             "note", path.name, "is from a killed command, or one still running. Delete it."
         )
-
-
-def _dictionary(folder: Path, language: str) -> PieceDictionary:
-    return MultimodalTranslationTask.load_dictionary(str(folder / f"dict.{language}.txt"))
 
 
 def _layout(folder: Path, splits: dict[str, dict[str, Path]], dictionaries: _Dictionaries) -> str:
@@ -88,10 +81,11 @@ def _corpus(
     has_target = needs_target(split) or (folder / f"{split}.{target}").exists()
     if lost := {source, target if has_target else source} - prefixes.keys():
         raise InputError(f"{split}.{source}-{target}.{lost.pop()}.bin and .idx are missing.")
-    sides = {
-        language: _side(prefix, dictionaries(language), folder / f"{split}.{language}")
-        for language, prefix in prefixes.items()
-    }
+    sides = {}
+    for language, prefix in prefixes.items():
+        text = folder / f"{split}.{language}"
+        name = text if text.exists() else Path(f"{prefix}.bin")
+        sides[language] = stored_side(prefix, dictionaries(language), name)
     counts = {language: len(side) for language, side in sides.items()}
     if len(set(counts.values())) > 1:
         raise InputError(f"Its languages have different numbers of sentences: {counts}.")
@@ -101,38 +95,14 @@ def _corpus(
     return Corpus(split, sides[source], sides.get(target), MAX_TOKENS)
 
 
-def _side(prefix: Path, dictionary: PieceDictionary, text: Path) -> Side:
-    name = text if text.exists() else Path(f"{prefix}.bin")
-    if indexed_dataset.infer_dataset_impl(str(prefix)) == "cached":  # fairseq's older layout
-        dataset = data_utils.load_indexed_dataset(str(prefix), dictionary, "lazy")
-        tokens = np.fromfile(f"{prefix}.bin", dataset.dtype) - 1  # which counts from 1
-        if len(tokens) != dataset.sizes.sum():
-            raise InputError(f"{prefix}.bin is cut off.")
-        side = Side(name, tokens, dataset.sizes.astype(np.int32), dictionary.symbols)
-    else:
-        side = read_side(prefix, dictionary.symbols, name)
-    if side.tokens.max() >= len(dictionary):
-        raise InputError(f"{prefix}.bin was made with a larger dictionary than this folder's.")
-    return side
-
-
-def _images(folder: Path, split: str, count: int, features: Path | None) -> str:
+def _images(folder: Path, split: str, count: int, source: ImageSource) -> str:
     try:
-        images = load_sentence_images(features or folder / IMAGES, folder, {split: count})
+        images = source.of_splits({split: count})
     except NoImagesError:
-        if features or (folder / f"{split}.images").exists():
+        if source.features or image_list_path(folder, split).exists():
             raise
         return f"{count:,} sentences, with no images"
-    shown = images.rows[images.rows != NO_IMAGE]
+    shown = images.rows[images.present]
     for _ in blocks(images.tables[0], np.unique(shown)):  # refuses NaN
         pass
     return f"{count:,} sentences, {len(shown):,} with an image"
-
-
-def _checkpoint(path: Path, folder: Path, features: Path | None) -> str:
-    task, models = load_models([path], folder, "cpu", image_features=features and str(features))
-    if not all(weight.isfinite().all() for weight in models[0].parameters()):
-        raise InputError("Its weights hold NaN or infinity. Use an earlier checkpoint.")
-    if valid := next(folder.glob("valid.*.idx"), None):
-        task.load_dataset(valid.name.partition(".")[0])  # holds the features to the model
-    return f"translates {task.cfg.source_lang}-{task.cfg.target_lang}, and fits this folder"

@@ -64,7 +64,7 @@ def _fairseq() -> str:
 
 
 def _plugin() -> str:
-    from fairseq_mmvnmt.models.checkpoints import require_safe_loading
+    from fairseq_mmvnmt.portable.checkpoints import require_safe_loading
     from fairseq_mmvnmt.registration import register
 
     register()

@@ -1,4 +1,4 @@
-"""One or more decoders made ready for many steps, and their joint next-word distribution."""
+"""One or more backbones made ready for many steps, and their joint next-word distribution."""
 
 import math
 from collections.abc import Sequence
@@ -8,49 +8,52 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.modules.cgru import Memory
-from fairseq_mmvnmt.modules.decoder import Decoder
-from fairseq_mmvnmt.modules.kernels import at_least_float32, prepacked, product
+from fairseq_mmvnmt.modules.backbone import Backbone, Memory, State
+from fairseq_mmvnmt.modules.kernels import (
+    at_least_float32,
+    prepacked,
+    product,
+    without_autocast,
+    working_precision,
+)
 
 GROUPS = 128  # the vocabulary is padded to a multiple of this, for `top_k.best_candidates`
 
 
 class Ensemble:
-    """Serves one batch, of which each member has its own memory, in that memory's precision."""
+    """Holds the weights as they are now, in the precision that is asked for now."""
 
-    def __init__(
-        self, decoders: Sequence[Decoder], memories: Sequence[Memory], temperature: float = 1
-    ) -> None:
-        self.decoders = decoders
-        self.memories = memories
-        self.temperature = temperature
-        vocabulary = decoders[0].word_bias.size(0)
-        extra = -vocabulary % GROUPS
-        self.width = vocabulary + extra
-        dtype = memories[0].initial.dtype
-        self._steps = []
-        self._softmax_layers = []
-        for decoder in decoders:
-            step = decoder.step_weights(dtype)
-            self._steps.append(
-                step._replace(first=prepacked(step.first), second=prepacked(step.second))
+    @torch.no_grad()
+    def __init__(self, backbones: Sequence[Backbone], temperature: float = 1) -> None:
+        self._backbones, self._temperature = backbones, temperature
+        dtype = working_precision(backbones[0])
+        layers = [backbone.softmax_layer() for backbone in backbones]
+        self._vocabulary, self.device = layers[0][1].size(0), layers[0][1].device
+        extra = -self._vocabulary % GROUPS
+        self.width = self._vocabulary + extra
+        self._steps = [backbone.step_function(dtype) for backbone in backbones]
+        self._softmax_layers = [
+            (
+                prepacked(F.pad(weight.to(dtype), (0, 0, 0, extra))),
+                F.pad(bias.to(dtype), (0, extra), value=-math.inf),
             )
-            weight = prepacked(F.pad(decoder.embedding.weight.to(dtype), (0, 0, 0, extra)))
-            bias = F.pad(decoder.output_bias.to(dtype), (0, extra), value=-math.inf)
-            self._softmax_layers.append((weight, bias))
-
-    def advance(
-        self, memories: Sequence[Memory], words: Tensor | None, states: Sequence[Tensor]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Each member's next states (rows, hidden) and readouts (rows, embed)."""
-        members = zip(self.decoders, self._steps, memories, states, strict=True)
-        done = [
-            decoder.advance(step, memory, words, state) for decoder, step, memory, state in members
+            for weight, bias in layers
         ]
-        return [member.state for member in done], [member.readout for member in done]
 
-    def log_probs(self, readouts: Sequence[Tensor]) -> Tensor:
-        """The log of the members' mean probability: (rows, width), -inf past the vocabulary."""
+    def initial_states(self, memories: Sequence[Memory]) -> list[State]:
+        return [b.initial_state(m) for b, m in zip(self._backbones, memories, strict=True)]
+
+    def step(
+        self, memories: Sequence[Memory], words: Tensor | None, states: Sequence[State]
+    ) -> tuple[list[State], Tensor]:
+        """Each member's next state, and the log of their mean probability: (rows, width)."""
+        with without_autocast(self.device):
+            members = zip(self._steps, memories, states, strict=True)
+            done = [step(memory, words, state) for step, memory, state in members]
+            return [state for state, _ in done], self._log_probs([d.readout for _, d in done])
+
+    def _log_probs(self, readouts: Sequence[Tensor]) -> Tensor:
+        """-inf past the vocabulary."""
         total = self._logits(0, readouts)
         if len(readouts) == 1:
             return torch.log_softmax(total, 1, out=total)
@@ -60,12 +63,17 @@ class Ensemble:
             total += torch.softmax(logits, 1, out=logits)
         # A forced word must keep a finite score even if its probability underflows.
         total.div_(len(readouts)).clamp_(min=torch.finfo(total.dtype).tiny).log_()
-        total[:, self.decoders[0].word_bias.size(0) :] = -math.inf
+        total[:, self._vocabulary :] = -math.inf
         return total
 
     def _logits(self, member: int, readouts: Sequence[Tensor]) -> Tensor:
         logits = at_least_float32(product(readouts[member], *self._softmax_layers[member]))
-        return logits if self.temperature == 1 else logits.div_(self.temperature)
+        return logits if self._temperature == 1 else logits.div_(self._temperature)
+
+
+def join_blocks(blocks: Sequence[Sequence[State]]) -> list[State]:
+    """Each member's state, from those of successive blocks of hypotheses."""
+    return [first.followed_by(others) for first, *others in zip(*blocks, strict=True)]
 
 
 def refuse_nan(scores: Tensor) -> None:

@@ -1,34 +1,40 @@
 """Forced scoring that decodes each distinct prefix of a source's translations once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fairseq_mmvnmt.generation.ensemble import Ensemble, refuse_nan
+from fairseq_mmvnmt.generation.ensemble import Ensemble, join_blocks, refuse_nan
+from fairseq_mmvnmt.modules.backbone import Memory
 from fairseq_mmvnmt.modules.kernels import rows_at_once
+from fairseq_mmvnmt.text.vocabulary import PAD
 
 _MOST_IN_A_GROUP = 8
 
 Indices = NDArray[np.int64]
 
 
-def score_translations(ensemble: Ensemble, sources: Tensor, targets: Tensor, pad: int) -> Tensor:
+def score_translations(
+    ensemble: Ensemble, memories: Sequence[Memory], sources: Tensor, targets: Tensor
+) -> Tensor:
     """log p of each token of `targets` (translations, length), with 0 at its right padding.
 
-    Translation i is of sentence `sources[i]` in the ensemble's memories.
+    Translation i is of sentence `sources[i]` in the members' `memories`.
     """
     device = targets.device
     tokens, sentence = targets.cpu().numpy(), sources.cpu().numpy()
     scores = torch.zeros(targets.shape, device=device)
     row = sentence.copy()  # where each translation's state is in `states`
-    states = [memory.initial for memory in ensemble.memories]
+    states = ensemble.initial_states(memories)
 
     def tensor(indices: Indices) -> Tensor:
         return torch.from_numpy(indices).to(device, non_blocking=True)
 
     for step in range(tokens.shape[1]):
-        live = np.flatnonzero(tokens[:, step] != pad)
+        live = np.flatnonzero(tokens[:, step] != PAD)
         if live.size == 0:
             break
         last_word = tokens[live, step - 1] if step else 0
@@ -47,18 +53,17 @@ def score_translations(ensemble: Ensemble, sources: Tensor, targets: Tensor, pad
         chunks = []
         for start in range(0, grid.shape[0], at_once):
             now = slice(start, start + at_once)
-            advanced, readouts = ensemble.advance(
-                [memory.select(owners[now]) for memory in ensemble.memories],
+            advanced, log_probs = ensemble.step(
+                [memory.reorder(owners[now]) for memory in memories],
                 words[now].flatten() if step else None,
-                [state.index_select(0, parents[now].flatten()) for state in states],
+                [state.reorder(parents[now].flatten()) for state in states],
             )
             chunks.append(advanced)
             local = row[live] - start * grid.shape[1]
-            here = (local >= 0) & (local < readouts[0].size(0))
-            log_probs = ensemble.log_probs(readouts)
+            here = (local >= 0) & (local < log_probs.size(0))
             picked = log_probs[tensor(local[here]), tensor(tokens[live[here], step])]
             scores[tensor(live[here]), step] = picked.float()
-        states = [torch.cat(member) for member in zip(*chunks, strict=True)]
+        states = join_blocks(chunks)
     refuse_nan(scores)
     return scores
 

@@ -1,6 +1,9 @@
 """The best continuations of a sentence's beams, without sorting beams × vocabulary scores."""
 
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_mmvnmt.generation.ensemble import GROUPS
@@ -22,5 +25,7 @@ def best_candidates(log_probs: Tensor, so_far: Tensor, count: int) -> tuple[Tens
     places = (groups.add(beam, alpha=width - GROUPS).unsqueeze(2) + members).view(batch, -1)
     scores = log_probs.view(batch, -1).gather(1, places)
     scores.view(batch, groups.size(1), -1).add_(so_far.gather(1, beam).unsqueeze(2))
+    if (lacking := count - scores.size(1)) > 0:  # a beam wider than the vocabulary
+        scores, places = F.pad(scores, (0, lacking), value=-math.inf), F.pad(places, (0, lacking))
     best = scores.topk(count)
     return best.values, places.gather(1, best.indices)

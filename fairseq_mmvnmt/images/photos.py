@@ -1,11 +1,15 @@
 """Finding photographs, and reading each as the upright RGB picture that a viewer shows."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairseq_mmvnmt.errors import InputError, needs_image_extra
 from fairseq_mmvnmt.images.tables import without_id
@@ -15,6 +19,8 @@ with needs_image_extra():
     from PIL import ExifTags, Image
 
 logger = logging.getLogger(__name__)
+
+Photo = Path | bytes | Image.Image | NDArray[Any]
 
 MAX_PIXELS = 120_000_000
 MAX_ASPECT = 100  # a thinner strip would be huge once its short side is scaled up
@@ -71,9 +77,10 @@ def _visible_files(
             yield prefix + path.name, path
 
 
-def read_photo(path: Path) -> Image.Image:
+def read_photo(photo: Photo) -> Image.Image:
+    path = photo if isinstance(photo, Path) else "The image"
     try:
-        with Image.open(path, formats=_FORMATS) as stored:
+        with _opened(photo) as stored:
             width, height = stored.size
             if width * height > MAX_PIXELS or max(stored.size) > MAX_ASPECT * min(stored.size):
                 raise InputError(
@@ -93,7 +100,36 @@ def read_photo(path: Path) -> Image.Image:
         raise InputError(f"{path} is not a whole photograph: {error}") from None
 
 
-def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
+def _opened(photo: Photo) -> Any:
+    """A context that closes only what it opened."""
+    if isinstance(photo, Path | bytes):
+        return Image.open(
+            io.BytesIO(photo) if isinstance(photo, bytes) else photo, formats=_FORMATS
+        )
+    return nullcontext(photo if isinstance(photo, Image.Image) else _from_pixels(photo))
+
+
+def _from_pixels(pixels: NDArray[Any]) -> Image.Image:
+    channels = 1, 3, 4
+    if pixels.ndim == 3 and pixels.shape[2] not in channels and pixels.shape[0] in channels:
+        pixels = np.moveaxis(pixels, 0, 2)  # torch's order
+    colour = pixels.ndim == 3 and pixels.shape[2] in channels
+    if pixels.size == 0 or not (colour or (pixels.ndim == 2 and pixels.dtype == np.uint8)):
+        raise InputError(
+            f"An array of shape {pixels.shape} is neither one vector nor the pixels of one "
+            "photograph: (height, width, 3), (3, height, width), or (height, width) of uint8."
+        )
+    brightest = 1 if pixels.dtype.kind == "f" else 255
+    if not (pixels.min() >= 0 and pixels.max() <= brightest):
+        raise InputError(
+            f"Pixels of type {pixels.dtype} must lie from 0 to {brightest}, and these run from "
+            f"{pixels.min()} to {pixels.max()}. Pass the photograph before any normalisation."
+        )
+    levels = ((pixels * 255.0).round() if brightest == 1 else pixels).astype(np.uint8)
+    return Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
+
+
+def _as_rgb(image: Image.Image, path: object) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         levels = np.asarray(image)
         if image.mode == "F" or levels.min() < 0 or levels.max() > 65535:

@@ -1,42 +1,39 @@
-"""Which image belongs to each sentence of a split."""
+"""Which image belongs to each of some sentences."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.store import ImageStore
-from fairseq_mmvnmt.images.tables import (
-    NO_IMAGE,
-    NpyTable,
-    Rows,
-    Table,
-    common_width,
-    find_rows,
-    name_sentence_rows,
-    read_finite,
-    read_image_list,
-)
-
-OR_DO_WITHOUT = "To do without images, pass --image-mode none."
-
-
-class NoImagesError(InputError):
-    """There are no features for a split, as opposed to faulty ones."""
+from fairseq_mmvnmt.images.needs import ImageNeeds
+from fairseq_mmvnmt.images.tables import NO_IMAGE, Rows, Table, read_finite
 
 
 @dataclass(frozen=True)
 class SentenceImages:
     tables: Sequence[Table]  # their rows are numbered on from one to the next
     rows: Rows  # (sentences,) equal for sentences that share an image; NO_IMAGE for none
+    numbers: Rows  # (sentences,) each one's place in the whole input, which seeds its noise
 
-    def read(self, rows: Rows) -> NDArray[np.float32]:
-        """(len(rows), width), with zeros for NO_IMAGE."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        vectors = np.zeros((len(distinct), self.tables[0].shape[1]), np.float32)
+    @staticmethod
+    def of(tables: Sequence[Table], rows: ArrayLike) -> "SentenceImages":
+        rows = np.asarray(rows, np.int64)
+        return SentenceImages(tables, rows, np.arange(len(rows)))
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return self.rows != NO_IMAGE
+
+    def select(self, sentences: Sequence[int] | Rows) -> "SentenceImages":
+        chosen = np.asarray(sentences, np.int64)
+        return replace(self, rows=self.rows[chosen], numbers=self.numbers[chosen])
+
+    def read(self, width: int) -> NDArray[np.float32]:
+        """(sentences, width), with zeros where there is no image."""
+        distinct, places = np.unique(self.rows, return_inverse=True)
+        vectors = np.zeros((len(distinct), width), np.float32)
         first = 0
         for table in self.tables:
             here = (distinct >= first) & (distinct < first + table.shape[0])
@@ -45,71 +42,54 @@ class SentenceImages:
             first += table.shape[0]
         return vectors[places]
 
-    def shuffled_rows(self, seed: int) -> Rows:
-        """For each sentence that has an image, another image of the same split."""
-        present = self.rows != NO_IMAGE
-        images, which = np.unique(self.rows[present], return_inverse=True)
+    def shuffled(self, seed: int) -> "SentenceImages":
+        """Each sentence that has an image gets that of another of these sentences."""
+        images, which = np.unique(self.rows[self.present], return_inverse=True)
         if len(images) == 1:
-            raise InputError("--image-mode shuffled needs two images or more; this split has one.")
+            raise InputError("--image-mode shuffled needs two images or more, and there is one.")
         cycle = np.random.default_rng(seed).permutation(len(images))
         successor = np.empty_like(images)
         successor[cycle] = images[np.roll(cycle, 1)]
-        shuffled = self.rows.copy()
-        shuffled[present] = successor[which]
-        return shuffled
+        rows = self.rows.copy()
+        rows[self.present] = successor[which]
+        return replace(self, rows=rows)
+
+    def served_to(
+        self, needs: Sequence[ImageNeeds], seed: int, blank: Sequence[int] = ()
+    ) -> "ServedImages | None":
+        """The only way to a model, so that no command can leave a check out.
+
+        The sentences numbered in `blank` are empty, and need no image.
+        """
+        if not needs:
+            return None
+        for one in needs:
+            for table in self.tables:
+                one.check_features(table)
+            one.check_absences(np.delete(self.rows, list(blank)))
+        widths = {one.mode: one.kind.width for one in needs}
+        by_mode = {mode: self.shuffled(seed) if mode == "shuffled" else self for mode in widths}
+        return ServedImages(by_mode, widths)
 
 
-def describe_features(path: Path) -> tuple[int, str]:
-    """The width and the extractor ("" if unknown) of a store or a folder of `.npy` files."""
-    _require(path)
-    if path.is_file():
-        store = ImageStore(path)
-        return store.shape[1], store.extractor
-    files = sorted(path.glob("train.npy")) or sorted(path.glob("*.npy"))
-    if not files:
-        raise NoImagesError(f"{path} holds no train.npy, valid.npy or test.npy.")
-    return NpyTable(files[0]).shape[1], ""
+@dataclass(frozen=True)
+class ServedImages:
+    """Images that have passed the checks of some models, in each mode that those ask for."""
 
+    by_mode: dict[str, SentenceImages]
+    widths: dict[str, int]
 
-def load_sentence_images(path: Path, data: Path, counts: Mapping[str, int]) -> SentenceImages:
-    """The images of the splits in `counts` (name: sentences), one split after another."""
-    _require(path)
-    if path.is_file():
-        store = ImageStore(path)
-        rows = [_rows_in_store(store, data, split, count) for split, count in counts.items()]
-        return SentenceImages([store], np.concatenate(rows))
+    def select(self, sentences: Sequence[int] | Rows) -> "ServedImages":
+        chosen = {mode: images.select(sentences) for mode, images in self.by_mode.items()}
+        return replace(self, by_mode=chosen)
 
-    tables, names = [], []
-    for split, count in counts.items():
-        _require(path / f"{split}.npy")
-        tables.append(NpyTable(path / f"{split}.npy"))
-        names += name_sentence_rows(tables[-1], split, count)
-    common_width(tables)
-    first_row = {"": NO_IMAGE}
-    numbered = [first_row.setdefault(name, row) for row, name in enumerate(names)]
-    return SentenceImages(tables, np.array(numbered, np.int64))
-
-
-def image_list_path(data: Path, split: str) -> Path:
-    return data / f"{split}.images"
-
-
-def _rows_in_store(store: ImageStore, data: Path, split: str, count: int) -> Rows:
-    """By name if the data folder has a list, so that any extractor's store will do."""
-    listed = image_list_path(data, split)
-    if listed.exists():
-        return find_rows(read_image_list(listed, split, count), store.rows, listed)
-    if split not in store.splits:
-        raise NoImagesError(
-            f"Nothing says which images of {store.path} belong to {split}. List them in "
-            f"{listed}, one line for each sentence. {OR_DO_WITHOUT}"
-        )
-    return store.rows_of(split, count)
-
-
-def _require(path: Path) -> None:
-    if not path.exists():
-        raise NoImagesError(
-            f"There are no image features at {path}. Give them to `mmvnmt prepare`, or pass "
-            f"--image-features. {OR_DO_WITHOUT}"
-        )
+    def arrays(self) -> dict[str, NDArray[np.generic]]:
+        """A row for each sentence in each of these, which make an `ImageBatch`."""
+        some = next(iter(self.by_mode.values()))
+        identity = some.numbers if "noise" in self.by_mode else some.rows
+        features = {
+            mode: images.read(self.widths[mode])
+            for mode, images in self.by_mode.items()
+            if mode != "noise"  # drawn in the model, which knows the update
+        }
+        return {"present": some.present, "ids": some.numbers, "identity": identity, **features}

@@ -23,6 +23,7 @@ from fairseq_mmvnmt.images.tables import (
 )
 
 VERSION = 1
+STORE_NAME = "images.h5"  # in a data folder
 
 
 class ImageStore:

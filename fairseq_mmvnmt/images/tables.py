@@ -21,9 +21,14 @@ _BLOCK_VALUES = 2**22
 
 
 class Table(Protocol):
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
 
     def read(self, rows: Rows) -> Vectors:
         """The vectors of `rows`, which must be increasing."""

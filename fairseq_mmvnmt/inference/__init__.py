@@ -1,1 +1,1 @@
-"""Load a checkpoint once; translate, score and embed with it."""
+"""Load a model once; translate, score and embed with it."""

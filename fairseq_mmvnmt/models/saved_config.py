@@ -1,26 +1,45 @@
 """What a checkpoint's configuration may make fairseq do.
 
 fairseq builds whichever model, task and criterion a checkpoint names, and many of those pass
-saved strings to `eval` or open saved paths. So only the ones read for this may be built.
+saved strings to `eval` or open saved paths. So only those may be built that were read for this,
+or that come from the user's own `--user-dir`.
 """
 
 import re
 from argparse import Namespace
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
-from fairseq.models import ARCH_MODEL_NAME_REGISTRY
+from fairseq.checkpoint_utils import load_checkpoint_to_cpu
+from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.models import ARCH_MODEL_NAME_REGISTRY, MODEL_REGISTRY
+from fairseq.tasks import TASK_REGISTRY
 from omegaconf import Node
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.portable.checkpoints import reading
 
-_STOCK_MODELS = "lstm", "transformer", "lstm_lm", "transformer_lm"
-_TASKS = "multimodal_translation", "translation", "language_modeling"
-_CRITERIA = "elbo", "cross_entropy", "label_smoothed_cross_entropy", "adaptive_loss"
+_READ_FOR_THIS = {
+    "model": (MODEL_REGISTRY, ("lstm", "transformer", "lstm_lm", "transformer_lm")),
+    "task": (TASK_REGISTRY, ("translation", "language_modeling")),
+    "criterion": (
+        CRITERION_REGISTRY,
+        ("cross_entropy", "label_smoothed_cross_entropy", "adaptive_loss"),
+    ),
+}
 
 _EVALUATED = ("_cutoff", "character_filters", "decoder_attention", "xformers_att_config")
 _LITERAL = re.compile(r"[0-9, ()\[\]]*|True|False|None")
 _TASK_FILES = "image_features", "image_list", "source_mask", "eval_meteor"
+
+
+def read_as_fairseq(path: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """A checkpoint with fairseq's upgrades and overrides, and its configuration as an object."""
+    with reading(Path(path)):
+        state = load_checkpoint_to_cpu(str(path), *args, **kwargs)
+        _refuse_interpolation(state["cfg"], path)
+    return state | {"args": None}  # fairseq would make the configuration again from these
 
 
 def _entries(node: Any) -> Iterator[tuple[Any, Any, Any]]:
@@ -36,7 +55,7 @@ def _entries(node: Any) -> Iterator[tuple[Any, Any, Any]]:
             yield from _entries(child if isinstance(value, dict | list) else value)
 
 
-def refuse_interpolation(cfg: Any, path: object) -> None:
+def _refuse_interpolation(cfg: Any, path: object) -> None:
     """`${oc.env:NAME}` reads the environment, and `${name}` brings in a part that no check saw.
 
     fairseq saves its configuration resolved, but for plain references left in a namespace.
@@ -48,10 +67,15 @@ def refuse_interpolation(cfg: Any, path: object) -> None:
                 raise InputError(f"{path}: {key} is an expression, not a value: {value[:60]!r}")
 
 
-def disarm_stock_model(cfg: Any) -> None:
-    """Make a saved configuration of one of fairseq's own models safe to build."""
+def require_loadable(cfg: Any) -> None:
+    """Refuse a model that a checkpoint is not allowed to name."""
     name = getattr(cfg, "_name", None) or cfg.arch
-    _require_known("model", ARCH_MODEL_NAME_REGISTRY.get(name, name), _STOCK_MODELS)
+    _require_known("model", ARCH_MODEL_NAME_REGISTRY.get(name, name))
+
+
+def disarm_model(cfg: Any) -> None:
+    """Make a saved configuration safe to build."""
+    require_loadable(cfg)
     for parent, key, value in _entries(cfg):
         if str(key).endswith(_EVALUATED) and not _LITERAL.fullmatch(str(value)):
             raise InputError(f"The checkpoint's {key} must be made of numbers, not {value!r}.")
@@ -61,18 +85,24 @@ def disarm_stock_model(cfg: Any) -> None:
 
 def disarm_task(cfg: Any, typed: Collection[str]) -> None:
     """For a command that builds the saved task and criterion. `typed` options are the user's."""
-    for part, known in (("task", _TASKS), ("criterion", _CRITERIA)):
+    for part in ("task", "criterion"):
         for key in ("_name", part):  # fairseq goes by either
             if (name := getattr(cfg[part], key, None)) is not None:
-                _require_known(part, name, known)
+                _require_known(part, name)
     for option in _TASK_FILES:
         if option not in typed and getattr(cfg.task, option, None):
             setattr(cfg.task, option, None)
 
 
-def _require_known(part: str, name: object, known: Collection[str]) -> None:
-    if name not in known:
+def _require_known(part: str, name: object) -> None:
+    registry, known = _READ_FOR_THIS[part]
+    if name not in registry:
         raise InputError(
-            f"A saved {name!r} {part} cannot be loaded here. Only these are known not to run "
-            f"code from their configuration: {', '.join(known)}."
+            f"There is no {part} named {name!r}. If it is a user's own, pass the folder that "
+            "registers it as --user-dir."
+        )
+    if registry[name].__module__.startswith("fairseq.") and name not in known:
+        raise InputError(
+            f"A saved {name!r} {part} cannot be loaded here. Of fairseq's own, only these are "
+            f"known not to run code from their configuration: {', '.join(known)}."
         )

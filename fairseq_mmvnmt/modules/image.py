@@ -1,65 +1,85 @@
-"""What a model is shown in place of π, and its projection h_π."""
+"""The image as a network sees it, and the part that lets it in."""
 
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_mmvnmt.modules.backbone import Widths, Words
 from fairseq_mmvnmt.modules.kernels import Linear
-
-IMAGE_MODES = ["real", "shuffled", "noise", "none"]
-
-
-class ImageBatch(TypedDict, total=False):
-    """The images of a batch, for every mode in use. A dict, so that fairseq moves it to a GPU."""
-
-    present: Tensor  # (batch,) bool
-    ids: Tensor  # (batch,) each sentence's number in its split
-    identity: Tensor  # (batch,) equal for sentences that are shown the same thing
-    real: Tensor  # (batch, width), zero where there is no image
-    shuffled: Tensor  # (batch, width)
+from fairseq_mmvnmt.modules.options import option, rate
 
 
 class Images(NamedTuple):
-    features: Tensor  # (batch, width): π
-    present: Tensor  # (batch,) bool; other rows of `features` are ignored
+    features: Tensor  # (batch, width): π, or zeros for a sentence that has no image
+    present: Tensor  # (batch,) bool
 
 
-def noise_images(batch: ImageBatch, width: int, seed: int, update: int) -> Images:
-    """The paper's control: Gaussian noise that does not depend on how sentences are batched."""
-    present = batch["present"]
-    noise = np.zeros((present.size(0), width), np.float32)
-    for row, sentence, has_image in zip(
-        noise, batch["ids"].tolist(), present.tolist(), strict=True
-    ):
-        if has_image:
-            np.random.default_rng([seed, update, sentence]).standard_normal(
-                dtype=np.float32, out=row
-            )
-    return Images(torch.from_numpy(noise).to(present.device), present)
+@dataclass(frozen=True)
+class FusionOptions:
+    image_norm: str = option(
+        "l2", "scale each image vector to unit length, or leave it", choices=["l2", "none"]
+    )
+    image_dropout: float = rate(0.1, "the share of images that training withholds")
+
+
+class ImageFusion(nn.Module):
+    """A way in for the image, which serves any backbone.
+
+    A subclass overrides one or more of `into_words`, `into_states` and `into_latent`.
+    """
+
+    Options: ClassVar[type] = FusionOptions  # or a dataclass derived from it
+
+    latent_width: int | None = None  # of what `into_latent` gives, if it is overridden
+    needed_to_translate = True  # False if only the posterior may see the image
+    absence_learnt: Tensor  # whether training has met a sentence with no image
+
+    def __init__(self, options: FusionOptions, image_width: int, widths: Widths) -> None:
+        super().__init__()
+        self.options = options
+        self.register_buffer("absence_learnt", torch.tensor(False))
+
+    def into_words(self, words: Words, images: Images) -> Words:
+        """Before the encoder. New positions go directly in front of a sentence's first word."""
+        return words
+
+    def into_states(self, states: Tensor, images: Images) -> Tensor:
+        """After the encoder: (batch, length, Widths.states) -> the same shape."""
+        return states
+
+    def into_latent(self, images: Images) -> Tensor:
+        """An input of the prior and the posterior: (batch, latent_width)."""
+        raise NotImplementedError
+
+    def start_without_effect(self) -> None:
+        """Called when a warm start adds this part to a trained model, with gradients off."""
+
+    def prepared(self, images: Images, dtype: torch.dtype) -> Images:
+        """What the three methods get. Training withholds some, so that absence is learnt."""
+        features, present = images
+        if self.training:
+            if withheld := self.options.image_dropout:
+                present = present & (torch.rand(present.shape, device=present.device) >= withheld)
+            self.absence_learnt |= ~present.all()
+        if self.options.image_norm == "l2":
+            features = F.normalize(features.float())
+        return Images(features.to(dtype) * present[:, None], present)
 
 
 class ImageProjection(nn.Module):
-    """h_π = W π + b, or a learnt vector for a sentence that has no image.
+    """h_π = W π + b, or a learnt vector for a sentence that has no image."""
 
-    Training withholds the share `dropout` of the images, so that this vector is always learnt.
-    """
-
-    def __init__(self, width: int, output: int, unit_length: bool, dropout: float) -> None:
+    def __init__(self, options: FusionOptions, image_width: int, output: int) -> None:
         super().__init__()
-        self.dropout = dropout
-        self.unit_length = unit_length
-        self.linear = Linear(width, output)
+        self.linear = Linear(image_width, output)
         self.absent = nn.Parameter(torch.zeros(output))
-        if unit_length:
+        if options.image_norm == "l2":
             nn.init.normal_(self.linear.weight)  # so that h_π has unit variance at any width
 
-    def forward(self, images: Images, dtype: torch.dtype) -> Tensor:
-        features = F.normalize(images.features.float()) if self.unit_length else images.features
-        projected = self.linear(features.to(dtype))
-        present = images.present
-        if self.training and self.dropout:
-            present = present & (torch.rand(present.shape, device=present.device) >= self.dropout)
-        return torch.where(present[:, None], projected, self.absent.to(dtype))
+    def forward(self, images: Images) -> Tensor:
+        """(batch, output)."""
+        projected = self.linear(images.features)
+        return torch.where(images.present[:, None], projected, self.absent.to(projected.dtype))

@@ -5,28 +5,57 @@ processors. oneDNN's product is twice as fast there, and torch's own sigmoid nin
 as fast as MKL's tanh. With AVX2, oneDNN wins only where a weight is packed once and used often.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability()
-_ONEDNN = _VECTORS == "AVX512"
-_ONEDNN_DTYPES = {torch.float32} if _ONEDNN else set()
-if _ONEDNN and torch.cpu._is_avx512_bf16_supported():
-    _ONEDNN_DTYPES.add(torch.bfloat16)  # torch would use oneDNN too, but copy the bias out first
 _SMALL = 8192  # elements; below this, the number of calls costs more than the arithmetic
 
 
-def _suits_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype in _ONEDNN_DTYPES
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def _onednn_packed(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 128)
+
+
+def _onednn_works(dtype: torch.dtype) -> bool:
+    """The two calls above are private to torch, so a release may drop or change them."""
+    numbers = torch.arange(6, dtype=dtype, device="cpu")
+    x, weight, bias = numbers.view(2, 3), numbers.view(2, 3) - 2, numbers[:2]
+    try:
+        layouts = weight, weight.t().contiguous().t(), _onednn_packed(weight)
+        return all(_onednn_product(x, w, bias).equal(F.linear(x, weight, bias)) for w in layouts)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _onednn_dtypes() -> tuple[set[torch.dtype], set[torch.dtype]]:
+    """Those for which oneDNN is always faster, and those for which it is with a packed weight."""
+    vectors = torch.backends.cpu.get_cpu_capability()
+    wanted = [torch.float32] if vectors in ("AVX2", "AVX512") else []
+    if vectors == "AVX512" and has_bfloat16(torch.device("cpu")):
+        wanted.append(torch.bfloat16)  # torch would use oneDNN too, but copy the bias out first
+    working = set(filter(_onednn_works, wanted))
+    return working if vectors == "AVX512" else set(), working
+
+
+_ALWAYS_ONEDNN, _PACKED_ONEDNN = _onednn_dtypes()
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype in _ALWAYS_ONEDNN
 
 
 def _with_round_rows(x: Tensor) -> Tensor:
@@ -51,10 +80,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def prepacked(weight: Tensor) -> Tensor:
     """`weight` in the layout that `product` reads fastest. Good for nothing else."""
-    with_avx2 = _VECTORS == "AVX2" and weight.is_cpu and weight.dtype is torch.float32
-    if with_avx2 or _suits_onednn(weight):
-        return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 128)
-    return weight
+    return _onednn_packed(weight) if weight.is_cpu and weight.dtype in _PACKED_ONEDNN else weight
 
 
 def weight_gradient(d_output: Tensor, x: Tensor) -> Tensor:
@@ -102,7 +128,7 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Linear(nn.Linear):
-    """A linear layer on (rows, in) that computes in its input's precision."""
+    """A linear layer that computes in its input's precision."""
 
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
@@ -110,21 +136,27 @@ class Linear(nn.Linear):
             nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.dim() != 2:
+            return self(input.flatten(0, -2)).unflatten(0, input.shape[:-1])
         return affine(input, self.weight, self.bias)
 
 
-@contextmanager
-def working_precision(parameter: Tensor) -> Iterator[torch.dtype]:
-    """The dtype that autocast asks for, with autocast itself switched off.
+def working_precision(module: nn.Module) -> torch.dtype:
+    """The dtype that autocast asks for, or else that of the weights."""
+    weight = next(module.parameters())
+    device = weight.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
-    The hand-written backward passes need one dtype throughout, so the network casts its
-    inputs once, and every layer follows its input.
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """The hand-written backward passes need one dtype throughout, and attention needs float32.
+
+    So the network casts its inputs once, to the `working_precision`, and every layer follows
+    its input.
     """
-    device = parameter.device.type
-    enabled = torch.is_autocast_enabled(device)
-    dtype = torch.get_autocast_dtype(device) if enabled else parameter.dtype
-    with torch.autocast(device, enabled=False):
-        yield dtype
+    if torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
 
 
 def default_device() -> str:

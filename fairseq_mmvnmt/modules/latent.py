@@ -1,16 +1,28 @@
 """The latent meaning z. It takes pooled vectors, and knows nothing of what made them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from fairseq_mmvnmt.modules.kernels import Linear, at_least_float32
+from fairseq_mmvnmt.modules.options import option, width
 
 # With unit variance at first, z is mostly noise, and the decoder learns to ignore it.
 _INITIAL_LOG_VARIANCE = -4.0
+
+
+@dataclass(frozen=True)
+class LatentOptions:
+    latent_dim: int = width(64, "width of z")
+    latent_hidden_size: int = width(256, "width of the prior's and posterior's u, and of h'_e")
+    posterior: str = option(
+        "relative",
+        "whether q is measured from the prior, or is independent as in the paper",
+        choices=["relative", "independent"],
+    )
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class GaussianNetwork(nn.Module):
     def __init__(self, inputs: Mapping[str, int], hidden: int, latent: int) -> None:
         super().__init__()
         self.inputs = nn.ModuleDict(
-            {name: Linear(width, hidden, bias=False) for name, width in inputs.items()}
+            {name: Linear(size, hidden, bias=False) for name, size in inputs.items()}
         )
         self.bias = nn.Parameter(torch.zeros(hidden))
         self.mean = Linear(hidden, latent)
@@ -79,20 +91,19 @@ class Latent(nn.Module):
 
     def __init__(
         self,
+        options: LatentOptions,
         prior_inputs: Mapping[str, int],
         posterior_inputs: Mapping[str, int],
-        hidden: int,
-        latent: int,
         output: int,
-        relative: bool,
     ) -> None:
         super().__init__()
-        self.relative = relative
+        hidden, latent = options.latent_hidden_size, options.latent_dim
+        self.width, self.relative = latent, options.posterior == "relative"
         self.prior = GaussianNetwork(prior_inputs, hidden, latent)
         self.posterior = GaussianNetwork(posterior_inputs, hidden, latent)
         self.meaning = Linear(latent, hidden)
         self.to_decoder = Linear(hidden, output, bias=False)
-        if relative:  # q starts equal to p
+        if self.relative:  # q starts equal to p
             nn.init.zeros_(self.posterior.mean.weight)
             nn.init.zeros_(self.posterior.log_variance.bias)
 
@@ -104,3 +115,9 @@ class Latent(nn.Module):
     def for_decoder(self, z: Tensor, dtype: torch.dtype) -> Tensor:
         """h'_e = tanh(W z + b), times the decoder's weight for it: (batch, output)."""
         return self.to_decoder(self.meaning(z.to(dtype)).tanh())
+
+    def start_without_effect(self, new_weights: Collection[str]) -> None:
+        """Zeroes the weights through which something new reaches what was trained."""
+        junctions = {"to_decoder.weight"} & set(new_weights) or new_weights
+        for name in junctions:
+            nn.init.zeros_(self.get_parameter(name))

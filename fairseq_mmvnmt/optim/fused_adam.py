@@ -8,6 +8,8 @@ import torch
 from fairseq.optim import FairseqOptimizer, register_optimizer
 from fairseq.optim.adam import FairseqAdam, FairseqAdamConfig
 
+from fairseq_mmvnmt.errors import InputError
+
 
 @dataclass
 class FusedAdamConfig(FairseqAdamConfig):
@@ -19,6 +21,14 @@ class FusedAdam(FairseqAdam):
     def __init__(self, cfg: Any, params: Iterable[torch.nn.Parameter]) -> None:
         FairseqOptimizer.__init__(self, cfg)
         self._optimizer = torch.optim.AdamW(params, fused=True, **self.optimizer_config)
+
+    @property
+    def supports_memory_efficient_fp16(self) -> bool:
+        """Asked only when that is wanted, before the first update."""
+        raise InputError(
+            "fused_adam would keep its moments in half precision. With --memory-efficient-fp16, "
+            "pass --optimizer adam; or keep fused_adam with --fp16 or --autocast bf16."
+        )
 
     @property
     def supports_flat_params(self) -> bool:

@@ -1,28 +1,23 @@
 """Every feature of every candidate. `docs/rescoring.md` lists them."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import fastchrf
 import numpy as np
 
-from fairseq_mmvnmt.data.folder import IMAGES
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.store import ImageStore
-from fairseq_mmvnmt.images.tables import NO_IMAGE, find_rows
+from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.rescoring.cache import Cache
-from fairseq_mmvnmt.rescoring.model_features import Columns, MappedCosine, ModelScore
+from fairseq_mmvnmt.rescoring.model_features import Columns, MappedCosine, ModelScore, SourceImages
 from fairseq_mmvnmt.rescoring.weights import Models
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
 from fairseq_mmvnmt.text.nbest.merging import Inputs, Sentence, in_chunks, merged
 from fairseq_mmvnmt.text.nbest.reading import name_of
-
-logger = logging.getLogger(__name__)
 
 CONSENSUS_SIZE = 12
 MAX_OWN_FEATURES = 200  # of one list, for one sentence
@@ -33,7 +28,8 @@ class FeatureSources:
     inputs: Inputs
     models: Models
     columns: Mapping[str, Path]  # the user's own: a number for each line of `rescore merge`
-    image_features: Path | None
+    images: ImageSource
+    image_mode: str | None
     cache: Cache
 
 
@@ -43,14 +39,19 @@ def with_features(
     """Streams each sentence with its features."""
     models, cache = sources.models, sources.cache
     scorers: list[Callable[[Sequence[Sentence]], Columns]] = []
-    if models.forward or models.backward:
-        store = _store(sources)
-        sides = (models.forward, False), (models.backward, True)
-        scorers += [ModelScore(members, back, store, cache) for members, back in sides if members]
     if models.mapping:
         scorers.append(MappedCosine(models.mapping.path, models.mapping.sha256, cache))
-    if scorers and sources.inputs.source is None:
+    text = sources.inputs.source
+    if text is None and (models.forward or models.backward or models.mapping):
         raise InputError("Models and mappings need --source, the text that the lists translate.")
+    if text and (members := models.forward or models.backward):
+        images = SourceImages(
+            replace(sources.images, data=members[0].data), text, sources.image_mode
+        )
+        sides = (models.forward, False), (models.backward, True)
+        scorers[:0] = [
+            ModelScore(members, back, images, cache) for members, back in sides if members
+        ]
     own = {name: _UserColumn(path) for name, path in sources.columns.items()}
 
     for chunk in in_chunks(merged(sources.inputs)):
@@ -66,16 +67,6 @@ def with_features(
             yield sentence, columns
     for column in own.values():
         column.finish()
-
-
-def _store(sources: FeatureSources) -> ImageStore | None:
-    if (listed := sources.inputs.images) is None:
-        return None
-    data = (sources.models.forward or sources.models.backward)[0].data
-    store = ImageStore(sources.image_features or data / IMAGES)
-    rows = find_rows([line.strip() for line in read_lines(listed)], store.rows, listed)
-    logger.info(f"{(rows != NO_IMAGE).sum():,} of {len(rows):,} sentences have an image")
-    return store
 
 
 def _from_lists(sentence: Sentence, inputs: Inputs, forward: np.ndarray | None) -> Columns:

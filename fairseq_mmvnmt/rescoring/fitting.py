@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
 from fairseq_mmvnmt.rescoring.cosines import apply_layers
-from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile, check_opposite
 from fairseq_mmvnmt.rescoring.mapping import Layers, Mapping
 from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder
 from fairseq_mmvnmt.text.nbest.merging import Inputs, in_chunks, merged
@@ -48,13 +49,10 @@ def fit_mapping(
     epochs: int,
     seed: int,
 ) -> Mapping:
+    check_opposite(forward, backward)
     source, target = (SentenceEncoder(r.path, r.data, pooling) for r in (forward, backward))
-    if target.language != source.other_language:
-        raise InputError(
-            f"{forward.path} translates into {source.other_language}, so the backward model must "
-            f"read {source.other_language}; but {backward.path} reads {target.language}."
-        )
-    train, valid = (_pairs(source, target, split) for split in ("train", "valid"))
+    sides = (source, forward.data), (target, backward.data)
+    train, valid = (_pairs(sides, split) for split in ("train", "valid"))
     logger.info(f"fitting the {kind} map on {len(train.sources):,} pairs")
     torch.manual_seed(seed)
     layers: tuple[Layers, Layers]
@@ -91,18 +89,16 @@ def least_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return solution[:-1].t().contiguous(), solution[-1]
 
 
-def _pairs(source: SentenceEncoder, target: SentenceEncoder, split: str) -> Pairs:
-    sides = source.stored_sentences(split), target.stored_sentences(split)
-    if len(sides[0]) != len(sides[1]):
-        raise InputError(
-            f"{source.data} has {len(sides[0]):,} {split} pairs "
-            f"but {target.data} has {len(sides[1]):,}."
-        )
-    usable = (source.fits(sides[0].sizes) & target.fits(sides[1].sizes)).nonzero()[0]
-    chosen = usable[:: math.ceil(len(usable) / MAX_PAIRS)].tolist()
-    return Pairs(
-        source.vectors([sides[0][i] for i in chosen]), target.vectors([sides[1][i] for i in chosen])
-    )
+def _pairs(sides: Sequence[tuple[SentenceEncoder, Path]], split: str) -> Pairs:
+    """Each side is an encoder and its data folder."""
+    (source, first), (target, second) = sides
+    sources, targets = (encoder.stored_sentences(data, split, MAX_PAIRS) for encoder, data in sides)
+    if len(sources) != len(targets):
+        raise InputError(f"{first} and {second} have different numbers of {split} pairs.")
+    limits = source.model.max_source_tokens, target.model.max_source_tokens
+    pairs = zip(sources, targets, strict=True)
+    usable = [(x, y) for x, y in pairs if len(x) <= limits[0] and len(y) <= limits[1]]
+    return Pairs(source.vectors([x for x, _ in usable]), target.vectors([y for _, y in usable]))
 
 
 def _train(

@@ -22,6 +22,16 @@ class HashedFile:
     def of(path: Path, data: Path | None = None) -> "HashedFile":
         return HashedFile(path, sha256(path), data or path.parent)
 
+    @staticmethod
+    def of_model(location: str, data: Path | None) -> "HashedFile":
+        """An exported model's manifest stands for it, as that holds the hashes of its files."""
+        from fairseq_mmvnmt.portable.exported import MANIFEST
+        from fairseq_mmvnmt.portable.loading import local_path, require_data
+
+        if (path := local_path(location)).is_dir():
+            return HashedFile.of(path / MANIFEST, data)
+        return HashedFile.of(path, require_data(path, data))
+
     def identity(self) -> str:
         """Changes with anything that changes how the checkpoint reads or scores text."""
         files = [*sorted(self.data.glob("dict.*.txt")), self.data / SUBWORDS, self.data / BPE_CODES]
@@ -46,3 +56,15 @@ class HashedFile:
         if sha256(path) != stored["sha256"]:
             raise InputError(f"{path} has changed since {owner} was made. Make that again.")
         return HashedFile(path, stored["sha256"], data)
+
+
+def check_opposite(forward: HashedFile, backward: HashedFile) -> None:
+    """Two models must translate between the same languages, in opposite directions."""
+    from fairseq_mmvnmt.portable.loading import saved_languages
+
+    there, back = (saved_languages(model.path, model.data) for model in (forward, backward))
+    if there != back[::-1]:
+        raise InputError(
+            f"--forward translates {'-'.join(there)}, so --backward must translate "
+            f"{'-'.join(there[::-1])}, not {'-'.join(back)}."
+        )

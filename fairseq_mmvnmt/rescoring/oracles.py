@@ -17,7 +17,7 @@ def best_by_bleu(sentences: Iterator[Sentence], bleu: CandidateBleu) -> Choices:
 
 
 def nearest_to_reference(
-    sentences: Iterator[Sentence], backward: Path, data: Path, pooling: str
+    sentences: Iterator[Sentence], backward: str, data: Path | None, pooling: str
 ) -> Choices:
     from fairseq_mmvnmt.rescoring import cosines  # the BLEU oracle does not wait for torch
     from fairseq_mmvnmt.rescoring.vectors import SentenceEncoder

@@ -11,9 +11,7 @@ from fairseq import checkpoint_utils
 from fairseq.file_io import PathManager
 
 from fairseq_mmvnmt.files import copy_file
-from fairseq_mmvnmt.models.checkpoints import read_as_fairseq
-from fairseq_mmvnmt.models.saved_config import disarm_stock_model, disarm_task
-from fairseq_mmvnmt.models.translation_model import ARCHITECTURES
+from fairseq_mmvnmt.models.saved_config import disarm_model, disarm_task, read_as_fairseq
 
 _fairseq_copy = PathManager.copy
 
@@ -29,8 +27,7 @@ def _load(path: str, arg_overrides: dict[str, Any] | None = None, **kwargs: Any)
     state = read_as_fairseq(path, arg_overrides, **kwargs)
     if arg_overrides is None:  # training resumes, and builds nothing that was saved
         return state
-    if getattr(state["cfg"].model, "_name", None) not in ARCHITECTURES:
-        disarm_stock_model(state["cfg"].model)
+    disarm_model(state["cfg"].model)
     if "data" in arg_overrides:  # fairseq-validate, or --lm-path
         disarm_task(state["cfg"], arg_overrides)
     return state

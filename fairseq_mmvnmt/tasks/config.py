@@ -1,14 +1,18 @@
 """The options of the `multimodal_translation` task."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Optional
 
+from fairseq import utils
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks.translation import TranslationConfig
 from omegaconf import II
 
-from fairseq_mmvnmt.models.config import option
-from fairseq_mmvnmt.modules.image import IMAGE_MODES
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.images.needs import IMAGE_MODES
+from fairseq_mmvnmt.modules.options import option
+from fairseq_mmvnmt.text.vocabulary import Vocabulary
 
 ImageMode: Any = ChoiceEnum(IMAGE_MODES)
 Generator: Any = ChoiceEnum(["fast", "fairseq"])
@@ -32,7 +36,7 @@ class MultimodalTranslationConfig(TranslationConfig):
         "(default: what the checkpoint was trained with, or none)",
     )
     warm_start: Optional[str] = option(
-        None, "on a fresh start, take the shared weights from this cgru or vnmt checkpoint"
+        None, "on a fresh start, take the shared weights from this checkpoint or exported model"
     )
     generator: Generator = option("fast", "whose beam search and scorer to use")
     autocast: Optional[Autocast] = option(
@@ -53,4 +57,25 @@ class MultimodalTranslationConfig(TranslationConfig):
     max_update: int = II("optimization.max_update")
     save_dir: str = II("checkpoint.save_dir")
     restore_file: str = II("checkpoint.restore_file")
+    continue_once: Optional[str] = II("checkpoint.continue_once")
+    checkpoint_suffix: str = II("checkpoint.checkpoint_suffix")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
+
+
+def check_options(cfg: MultimodalTranslationConfig) -> None:
+    first, *shards = map(Path, utils.split_paths(cfg.data))
+    if not first.is_dir():
+        raise InputError(f"The data folder {first} does not exist.")
+    if (cfg.source_lang is None) != (cfg.target_lang is None):  # fairseq would ignore it
+        raise InputError("Pass both -s and -t, or neither.")
+    if cfg.left_pad_target:
+        raise InputError("--left-pad-target is not supported; targets are padded on the right.")
+    if cfg.eval_meteor and not cfg.eval_bleu:
+        raise InputError("--eval-meteor scores the translations of --eval-bleu; pass both.")
+    if not 0 <= cfg.shard_id < cfg.num_shards:
+        raise InputError(f"--shard-id must be from 0 to {cfg.num_shards - 1}, not {cfg.shard_id}.")
+    for shard in shards:  # fairseq reads every shard with the first's dictionaries
+        for path in shard.glob("dict.*.txt"):
+            theirs = first / path.name
+            if theirs.exists() and Vocabulary.read(path).hash != Vocabulary.read(theirs).hash:
+                raise InputError(f"{path} differs from {first}'s. Shards must share it.")

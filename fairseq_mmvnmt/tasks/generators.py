@@ -17,6 +17,8 @@ from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.history import Hypothesis
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.models.translation_model import TranslationModel
+from fairseq_mmvnmt.portable.batches import distinct_inputs
+from fairseq_mmvnmt.text.vocabulary import EOS, PAD
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ def faster_equivalent(stock: Any, models: Sequence[Any], args: Any) -> Any:
     """Ours, with the settings of fairseq's generator `stock`; or `stock`, if only it will do."""
     if all(isinstance(model, TranslationModel) for model in models):
         if type(stock) is SequenceScorer and not stock.compute_alignment:
-            return FastScorer(stock.pad, stock.eos)
+            return FastScorer()
         if (
             type(stock) is SequenceGenerator
             and type(stock.search) is search.BeamSearch
@@ -42,14 +44,12 @@ def faster_equivalent(stock: Any, models: Sequence[Any], args: Any) -> Any:
 
 
 class FastGenerator:
+    eos = EOS
+
     def __init__(self, stock: SequenceGenerator) -> None:
-        self.eos = stock.eos
         self.temperature = stock.temperature
         self.max_len_a, self.max_len_b = stock.max_len_a, stock.max_len_b
         self.options = SearchOptions(
-            pad=stock.pad,
-            unk=stock.unk,
-            eos=stock.eos,
             beam=stock.beam_size,
             min_length=stock.min_len,
             length_penalty=stock.len_penalty if stock.normalize_scores else 0,
@@ -68,16 +68,15 @@ class FastGenerator:
         longest = int(self.max_len_a * source.size(1) + self.max_len_b)
         if longest < self.options.min_length:
             raise InputError(f"--min-len is above the greatest length allowed, {longest}.")
-        memories = [model.encoder(source, images=images) for model in models]
-        ensemble = Ensemble([model.network.decoder for model in models], memories, self.temperature)
+        memories = [model.portable.read(source, images, model.conditions) for model in models]
+        ensemble = Ensemble([model.portable.backbone for model in models], self.temperature)
         options = replace(self.options, max_length=longest)
-        found = beam_search(ensemble, options, prefix_tokens)
+        found = beam_search(ensemble, memories, options, prefix_tokens)
         return [[_for_fairseq(hypothesis) for hypothesis in nbest] for nbest in found]
 
 
 class FastScorer:
-    def __init__(self, pad: int, eos: int) -> None:
-        self.pad, self.eos = pad, eos
+    eos = EOS
 
     @torch.no_grad()
     def generate(
@@ -87,17 +86,11 @@ class FastScorer:
         target = sample["target"]
         if target is None:
             raise InputError("--score-reference needs a split that has references.")
-        inputs = source if images is None else torch.cat([source, images["identity"][:, None]], 1)
-        distinct, which = inputs.unique(dim=0, return_inverse=True)
-        rows = torch.arange(source.size(0), device=source.device)
-        first = rows.new_empty(distinct.size(0)).scatter_(0, which, rows)
-        if images is not None:
-            images = {key: value[first] for key, value in images.items()}
-
-        memories = [model.encoder(source[first], images=images) for model in models]
-        ensemble = Ensemble([model.network.decoder for model in models], memories)
-        scores = score_translations(ensemble, which, target, self.pad)
-        real = target != self.pad
+        source, images, which = distinct_inputs(source, images)
+        memories = [model.portable.read(source, images, model.conditions) for model in models]
+        ensemble = Ensemble([model.portable.backbone for model in models])
+        scores = score_translations(ensemble, memories, which, target)
+        real = target != PAD
         lengths = real.sum(1)
         sizes = lengths.tolist()
         scored = map(

@@ -1,91 +1,63 @@
 """fairseq's translation task, plus one image vector for each sentence."""
 
 import logging
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from fairseq import utils
-from fairseq.data import ConcatDataset, LanguagePairDataset
 from fairseq.optim.amp_optimizer import AMPOptimizer
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationTask
 
 from fairseq_mmvnmt.data.codec import Codec
-from fairseq_mmvnmt.data.dataset import MultimodalDataset
-from fairseq_mmvnmt.data.dictionary import PieceDictionary
-from fairseq_mmvnmt.data.folder import IMAGES, SUBWORDS, FolderRecord
+from fairseq_mmvnmt.data.folder import SUBWORDS
+from fairseq_mmvnmt.data.folder_codecs import folder_codecs
 from fairseq_mmvnmt.data.masking import NO_MASK, self_contained
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.sentences import (
-    NoImagesError,
-    SentenceImages,
-    load_sentence_images,
-)
-from fairseq_mmvnmt.images.tables import NO_IMAGE
-from fairseq_mmvnmt.models.checkpoints import read_checkpoint
-from fairseq_mmvnmt.models.saved_config import disarm_stock_model
-from fairseq_mmvnmt.models.translation_model import (
-    ARCHITECTURES,
-    TranslationModel,
-    check_saved_config,
-)
-from fairseq_mmvnmt.models.warm_start import Origin, check_same_shape, warm_start
-from fairseq_mmvnmt.modules.allocator import keep_freed_memory
-from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig
+from fairseq_mmvnmt.images.source import ImageSource
+from fairseq_mmvnmt.models.saved_config import disarm_model, require_loadable
+from fairseq_mmvnmt.models.translation_model import TranslationModel
+from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
+from fairseq_mmvnmt.portable.model import Conditions, check_finite
+from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig, check_options
+from fairseq_mmvnmt.tasks.dataset import MultimodalDataset
+from fairseq_mmvnmt.tasks.dictionary import PieceDictionary
 from fairseq_mmvnmt.tasks.generators import faster_equivalent
 from fairseq_mmvnmt.tasks.interactive import LineImages
+from fairseq_mmvnmt.tasks.new_model import build_for_training
+from fairseq_mmvnmt.tasks.ordinary_models import as_given_to, asks_for_images
 from fairseq_mmvnmt.tasks.precision import autocast
-from fairseq_mmvnmt.tasks.recording import record
 from fairseq_mmvnmt.tasks.resuming import checkpoint_to_restore
-from fairseq_mmvnmt.tasks.validation import ValidationMeteor
+from fairseq_mmvnmt.tasks.serving import Demand, Serving
+from fairseq_mmvnmt.tasks.validation import ValidationScores
 from fairseq_mmvnmt.text.nbest.entries import is_in_pieces
-from fairseq_mmvnmt.text.subwords import subword_scheme
 
 logger = logging.getLogger(__name__)
 
 
 @register_task("multimodal_translation", dataclass=MultimodalTranslationConfig)
 class MultimodalTranslationTask(TranslationTask):
-    """Every fairseq command builds its models before it loads data, so they decide what to load."""
-
     cfg: MultimodalTranslationConfig
-    sequence_generator: Any  # for --eval-bleu
 
     def __init__(self, cfg: MultimodalTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
         self._folders = [Path(folder) for folder in utils.split_paths(cfg.data)]
-        self._image_models: list[TranslationModel] = []
-        self._training = False
-        self._line_images: LineImages | None = None
-        self._meteor: ValidationMeteor | None = None
-        keep_freed_memory()
-        if cfg.eval_meteor and not cfg.eval_bleu:
-            raise InputError("--eval-meteor scores the translations of --eval-bleu; pass both.")
-        for shard in self._folders[1:]:  # fairseq reads every shard with the first's dictionaries
-            for language, first in ((cfg.source_lang, src_dict), (cfg.target_lang, tgt_dict)):
-                path = shard / f"dict.{language}.txt"
-                if path.exists() and self.load_dictionary(str(path)).symbols != first.symbols:
-                    raise InputError(
-                        f"{path} differs from {self._folders[0]}'s. Shards must share it."
-                    )
-        if cfg.left_pad_target:
-            raise InputError("--left-pad-target is not supported; targets are padded on the right.")
-        if cfg.eval_bleu:  # score the text that users score, not its subwords
-            folder = FolderRecord.read(self._folders[0])
-            cfg.eval_bleu_remove_bpe = cfg.eval_bleu_remove_bpe or subword_scheme(tgt_dict.symbols)
-            if folder and folder.tokenized and cfg.eval_bleu_detok == "space":
-                cfg.eval_tokenized_bleu = True
+        self.conditions = Conditions(
+            cfg.image_mode and str(cfg.image_mode),
+            cfg.source_mask and self_contained(cfg.source_mask),
+            seed=cfg.seed,
+        )
+        features = Path(cfg.image_features) if cfg.image_features else None
+        self.image_source = ImageSource(features, data=self._folders[0])
+        self.epoch = 1
+        self._serving = Serving(cfg)
+        self._validation = ValidationScores(self) if cfg.eval_bleu else None
 
     @classmethod
     def setup_task(cls, cfg: MultimodalTranslationConfig, **kwargs: Any) -> Any:
-        if not Path(folder := utils.split_paths(cfg.data)[0]).is_dir():
-            raise InputError(f"The data folder {folder} does not exist.")
-        if (cfg.source_lang is None) != (cfg.target_lang is None):  # fairseq would ignore it
-            raise InputError("Pass both -s and -t, or neither.")
+        check_options(cfg)
         return super().setup_task(cfg, **kwargs)
 
     @classmethod
@@ -94,155 +66,89 @@ class MultimodalTranslationTask(TranslationTask):
             raise InputError(f"{filename} does not exist. Check the data folder, -s and -t.")
         return PieceDictionary.load(filename)
 
+    @cached_property
+    def image_width(self) -> int:
+        """For the `build_model` of an ordinary fairseq model that takes images."""
+        return self.image_source.feature_kind().width
+
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        self._training = not from_checkpoint
-        restored = checkpoint_to_restore(self.cfg) if self._training else None
+        if from_checkpoint:
+            disarm_model(cfg)
+        elif self.cfg.num_shards > 1:
+            raise InputError(
+                "--num-shards divides what is translated, and training has no use for it."
+            )
+        build = partial(super().build_model, cfg, from_checkpoint)
         if getattr(cfg, "_name", None) in ARCHITECTURES:
-            model = self._build_own_model(cfg, restored)
+            model = build() if from_checkpoint else build_for_training(cfg, self, build)
+            if (
+                mask := model.portable.source_mask_spec(self.conditions)
+            ) != NO_MASK and not self.cfg.source_mask:
+                logger.warning(f"hiding source words as in training: {mask[:80]}")
         else:
-            if self.cfg.source_mask not in (None, NO_MASK):
-                raise InputError("--source-mask needs a cgru, vnmt or mmvnmt.")
-            if from_checkpoint:
-                disarm_stock_model(cfg)
-            elif self.cfg.warm_start:
-                raise InputError("--warm-start needs --arch cgru, vnmt or mmvnmt.")
-            model = super().build_model(cfg, from_checkpoint)
-        if self.cfg.eval_meteor:
-            language, words = self.cfg.target_lang, self.target_dictionary
-            codec, jar = Codec(self._folders[0], language, words), Path(self.cfg.eval_meteor)
-            meteor = ValidationMeteor(self.sequence_generator, jar, language, codec, words.pad())
-            self.sequence_generator = self._meteor = meteor
+            if self.cfg.source_mask not in (None, NO_MASK) or (
+                self.cfg.warm_start and not from_checkpoint
+            ):
+                raise InputError(
+                    "--source-mask and --warm-start need one of this plugin's architectures."
+                )
+            if not from_checkpoint:
+                require_loadable(cfg)
+                checkpoint_to_restore(self.cfg)  # mends one that is cut off
+            model = build()
+        self._serving.demands.append(Demand(model, self, in_training=not from_checkpoint))
         return model
-
-    def _build_own_model(self, cfg: Any, restored: Path | None) -> TranslationModel:
-        saved = restored and read_checkpoint(restored)[0].model
-        own = getattr(saved, "_name", None) in ARCHITECTURES
-        if own:
-            check_saved_config(saved, self)
-        origin = None
-        if self._training:
-            if self.cfg.warm_start and restored is None:
-                origin = Origin.read(Path(self.cfg.warm_start))
-            record(cfg, self, self._features(self._folders[0]), saved, origin and origin.cfg)
-        model: TranslationModel = super().build_model(cfg, not self._training)
-        if own and restored:
-            check_same_shape(saved, model.cfg, restored)
-        model.seed = self.cfg.seed
-        if self.cfg.source_mask and not self._training:
-            model.hide_words(self_contained(self.cfg.source_mask))
-        elif not self.cfg.source_mask and model.source_mask_spec != NO_MASK:
-            logger.warning(f"hiding source words as in training: {model.source_mask_spec[:80]}")
-        if model.network.image is not None:
-            model.image_mode = str(self.cfg.image_mode or model.image_mode)
-            self._image_models.append(model)
-        if origin:
-            warm_start(model, origin, self)
-        return model
-
-    def _features(self, folder: Path) -> Path:
-        return Path(self.cfg.image_features) if self.cfg.image_features else folder / IMAGES
 
     def load_dataset(
         self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
     ) -> None:
-        shard = (epoch - 1) % len(self._folders) if split == self.cfg.train_subset else 0
+        if self.cfg.image_list:
+            raise InputError("--image-list is for fairseq-interactive; a split has its own list.")
+        folder = self._folders[
+            (epoch - 1) % len(self._folders) if split == self.cfg.train_subset else 0
+        ]
         try:
             super().load_dataset(split, epoch, combine, **kwargs)
         except FileNotFoundError:
-            raise InputError(f"{self._folders[shard]} has no split named {split!r}.") from None
-        if self.cfg.image_list:
-            raise InputError("--image-list is for fairseq-interactive; a split has its own list.")
-        pairs = self.datasets[split]
-        models = [model for model in self._image_models if model.image_mode != "none"]
-        images = None
-        try:
-            if models:
-                images = self.load_images(self._folders[shard], split, pairs, models)
-                for model in models:
-                    if model.translates_with_images and not self._training:
-                        model.check_missing_images(images.rows)
-        except NoImagesError:
-            if self._training or any(model.translates_with_images for model in models):
-                raise
-        self.datasets[split] = MultimodalDataset(
-            pairs,
-            images,
-            modes={model.image_mode for model in models},
-            seed=self.cfg.seed,
-            keep_sources_together=self.cfg.score_reference and self.cfg.generator == "fast",
-        )
-
-    def load_images(
-        self, folder: Path, split: str, pairs: LanguagePairDataset, models: list[TranslationModel]
-    ) -> SentenceImages:
-        parts = pairs.src.datasets if isinstance(pairs.src, ConcatDataset) else [pairs.src]
-        counts = {f"{split}{number or ''}": len(part) for number, part in enumerate(parts)}
-        path = self._features(folder)
-        images = load_sentence_images(path, folder, counts)
-        if len(parts) > 1:
-            repeats = [images.rows[: counts[split]]] * (self.cfg.upsample_primary - 1)
-            images = replace(images, rows=np.concatenate([*repeats, images.rows]))
-
-        for model in models:
-            model.check_features(images.tables[0])
-        logger.info(
-            f"{split}: {(images.rows != NO_IMAGE).sum():,} of {len(pairs):,} sentences have an "
-            f"image (image mode: {', '.join(model.image_mode for model in models)})"
-        )
-        return images
-
-    def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
-        """Splits into the folder's subwords a line that the user and `--bpe` have left whole."""
-        lines = [encode_fn(line.removeprefix("\ufeff")) for line in lines]
-        tokens, _ = super().get_interactive_tokens_and_lengths(lines, str)
-        for number, line in enumerate(lines):
-            if (self._folders[0] / SUBWORDS).exists() and not is_in_pieces(line):
-                (tokens[number],) = self._source_codec.encode([line], as_stored=True)
-        return tokens, list(map(len, tokens))
-
-    @cached_property
-    def _source_codec(self) -> Codec:
-        return Codec(self._folders[0], self.cfg.source_lang, self.source_dictionary)
-
-    def build_dataset_for_inference(self, *args: Any, **kwargs: Any) -> Any:
-        pairs = super().build_dataset_for_inference(*args, **kwargs)
-        models = [
-            m for m in self._image_models if m.translates_with_images and m.image_mode != "none"
-        ]
-        if not (self.cfg.image_list and models):
-            return pairs
-        if self._line_images is None:
-            listed, store = Path(self.cfg.image_list), self._features(self._folders[0])
-            source = Path(self.cfg.interactive_input)
-            self._line_images = LineImages(listed, store, models, self.cfg.seed, source)
-        return self._line_images.attach(pairs)
+            raise InputError(f"{folder} has no split named {split!r}.") from None
+        together = self.cfg.score_reference and self.cfg.generator == "fast"
+        self.datasets[split] = MultimodalDataset(self.datasets[split], split, folder, together)
+        self._serving.serve(self.datasets[split], self.image_source)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        """Honours `--num-shards` and `--shard-id`, which fairseq-generate does not pass on."""
-        shards, shard = self.cfg.num_shards, self.cfg.shard_id
-        if not 0 <= shard < shards:
-            raise InputError(f"--shard-id must be from 0 to {shards - 1}, not {shard}.")
-        if not self._training and isinstance(dataset, MultimodalDataset):
-            kwargs["num_shards"] = kwargs.get("num_shards", 1) * shards
-            kwargs["shard_id"] = kwargs.get("shard_id", 0) * shards + shard
+        if dataset in self.datasets.values():
+            self._serving.serve(dataset, self.image_source)
+            # fairseq-generate does not pass its shards on.
+            kwargs["num_shards"] = kwargs.get("num_shards", 1) * self.cfg.num_shards
+            kwargs["shard_id"] = kwargs.get("shard_id", 0) * self.cfg.num_shards + self.cfg.shard_id
+            # fairseq-fixed orders by the epoch at which the process starts, so a resumed run would
+            # get other batches. They must follow each epoch, if that is asked for, or none.
+            seed = kwargs.get("seed", self.cfg.seed)
+            if anew := kwargs.get("update_epoch_batch_itr") or seed != self.cfg.seed:
+                kwargs["disable_iterator_cache"] = True
+            dataset.order_seed = seed + (kwargs.get("epoch", 1) if anew else 1)
         if not torch.cuda.is_available() and kwargs.get("num_workers") == 1:
             # fairseq's default. A worker would stall torch's threads, which have every core,
             # for longer than a batch takes to collate.
             kwargs.update(num_workers=0, data_buffer_size=0)
         return super().get_batch_iterator(dataset, *args, **kwargs)
 
-    def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
-        for model in models:
-            model.eval()
-            if not all(weight.isfinite().all() for weight in model.parameters()):
-                raise InputError("A checkpoint's weights hold NaN or infinity.")
-        stock_members = not all(isinstance(model, TranslationModel) for model in models)
-        if stock_members and any(model.image_mode != "none" for model in self._image_models):
-            raise InputError(
-                "fairseq's own models cannot share an ensemble with one that has images."
-            )
-        stock = super().build_generator(models, args, *more, **kwargs)
-        return faster_equivalent(stock, models, args) if self.cfg.generator == "fast" else stock
+    def filter_indices_by_size(
+        self,
+        indices: Any,
+        dataset: Any,
+        max_positions: Any = None,
+        ignore_invalid_inputs: bool = False,
+    ) -> Any:
+        if isinstance(dataset, MultimodalDataset) and not ignore_invalid_inputs:
+            _, too_long = dataset.filter_indices_by_size(indices, max_positions)
+            dataset.refuse_long_lines(too_long, "--max-source-positions or --max-target-positions")
+        return super().filter_indices_by_size(
+            indices, dataset, max_positions, ignore_invalid_inputs
+        )
+
+    def begin_epoch(self, epoch: int, model: Any) -> None:
+        self.epoch = epoch
 
     def train_step(
         self,
@@ -259,28 +165,78 @@ class MultimodalTranslationTask(TranslationTask):
         model.train()
         model.set_num_updates(update_num)
         amp = torch.autocast("cuda", enabled=isinstance(optimizer, AMPOptimizer))
-        with amp, autocast(str(self.cfg.autocast or "off"), model):
+        with amp, autocast(self.cfg.autocast, model):
+            sample = as_given_to(model, sample, self, update_num + 1)
             loss, sample_size, log = criterion(model, sample)
         optimizer.backward(loss * 0 if ignore_grad else loss)
         return loss, sample_size, log
 
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        if not isinstance(optimizer, AMPOptimizer):
+            return super().optimizer_step(optimizer, model, update_num)
+        # fairseq unscales torch's optimiser and then steps its own wrapper, which the scaler
+        # takes for another optimiser, and so unscales again.
+        optimizer.scaler.step(optimizer.optimizer)
+        return optimizer.scaler.update()
+
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> tuple[Any, ...]:
-        loss, sample_size, log = super().valid_step(sample, model, criterion)
-        return loss, sample_size, log | self._meteor.log if self._meteor else log
+        loss, size, log = super().valid_step(as_given_to(model, sample, self), model, criterion)
+        return loss, size, log | self._validation.meteor_log if self._validation else log
+
+    def _inference_with_bleu(self, generator: Any, sample: dict[str, Any], model: Any) -> Any:
+        """In float32, as fairseq-generate searches by default."""
+        assert self._validation is not None
+        found = super().inference_step(generator, [model], sample)
+        return self._validation.bleu((nbest[0]["tokens"] for nbest in found), sample["target"])
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
-        if self._meteor:
-            self._meteor.reduce_metrics(logging_outputs)
+        if self._validation:
+            self._validation.reduce_metrics(logging_outputs)
+
+    def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
+        for model in models:
+            model.eval()
+            check_finite(list(model.parameters()), "A checkpoint")
+        kinds = {(isinstance(model, TranslationModel), asks_for_images(model)) for model in models}
+        if len(kinds) > 1 and self._serving.required:
+            raise InputError(
+                "fairseq's own models cannot share an ensemble with one that has images."
+            )
+        stock = super().build_generator(models, args, *more, **kwargs)
+        return faster_equivalent(stock, models, args) if self.cfg.generator == "fast" else stock
 
     def inference_step(
         self, generator: Any, models: list[Any], sample: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
         if self._line_images:
-            inputs, images = sample["net_input"], self._line_images.waiting.popleft()
-            inputs["images"] = utils.apply_to_sample(
-                lambda x: x.to(inputs["src_tokens"].device), images
-            )
-        # `--eval-bleu` searches in float32, as fairseq-generate does by default.
-        with autocast("off" if self._training else str(self.cfg.autocast or "off"), models[0]):
+            self._line_images.put_back(sample["net_input"])
+        with autocast(self.cfg.autocast, models[0]):
+            sample = as_given_to(models[0], sample, self)
             return super().inference_step(generator, models, sample, *args, **kwargs)
+
+    def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
+        """Splits into the folder's subwords a line that the user and `--bpe` have left whole."""
+        lines = [encode_fn(line.removeprefix("\ufeff")) for line in lines]
+        tokens, _ = super().get_interactive_tokens_and_lengths(lines, str)
+        for number, line in enumerate(lines):
+            if (self._folders[0] / SUBWORDS).exists() and not is_in_pieces(line):
+                tokens[number] = torch.tensor(self._source_codec.encode([line])[0])
+        return tokens, list(map(len, tokens))
+
+    def build_dataset_for_inference(self, *args: Any, **kwargs: Any) -> Any:
+        pairs = super().build_dataset_for_inference(*args, **kwargs)
+        return self._line_images.attach(pairs) if self._line_images else pairs
+
+    @cached_property
+    def _source_codec(self) -> Codec:
+        return folder_codecs(self._folders[0], self.cfg.source_lang, self.cfg.target_lang)[0]
+
+    @cached_property
+    def _line_images(self) -> LineImages | None:
+        needs = self._serving.required
+        return (
+            LineImages(self.cfg, self.image_source, needs)
+            if self.cfg.image_list and needs
+            else None
+        )

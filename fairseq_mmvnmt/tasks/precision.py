@@ -5,16 +5,11 @@ from typing import Any
 
 import torch
 
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 itself. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+from fairseq_mmvnmt.modules.kernels import has_bfloat16
 
 
-def autocast(choice: str, model: torch.nn.Module) -> AbstractContextManager[Any]:
-    weight = next(model.parameters())
+def autocast(option: object, model: torch.nn.Module) -> AbstractContextManager[Any]:
+    choice, weight = str(option or "off"), next(model.parameters())
     if choice == "auto":
         # `--fp16` and `--amp` have already chosen a precision.
         plain = weight.dtype is torch.float32 and not torch.is_autocast_enabled(weight.device.type)

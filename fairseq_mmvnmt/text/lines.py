@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from fairseq_mmvnmt.errors import InputError
 
@@ -16,7 +16,7 @@ MAX_LINE_BYTES = 1_000_000
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, opened: BinaryIO | None = None) -> Iterator[str]:
     """Lines without their endings or a byte order mark.
 
     Only a line feed ends a line, so a sentence that holds U+2028 or a lone carriage return
@@ -24,7 +24,8 @@ def read_lines(path: Path) -> Iterator[str]:
     """
     number = 0
     opener = OPENERS.get(path.suffix, open)
-    with nullcontext(sys.stdin.buffer) if path is STDIN else opener(path, "rb") as file:
+    opened = opened or (sys.stdin.buffer if path is STDIN else None)
+    with nullcontext(opened) if opened else opener(path, "rb") as file:
         try:
             while raw := file.readline(MAX_LINE_BYTES + 1):
                 number += 1

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from fairseq_mmvnmt.data.folder import IMAGES
-from fairseq_mmvnmt.tasks.precision import has_bfloat16
+from fairseq_mmvnmt.images.store import STORE_NAME
+from fairseq_mmvnmt.modules.kernels import has_bfloat16
 from scripts.benchmarks import search, training
 from scripts.benchmarks.duel import Side, Timings, duel, matrix_multiply_peak
 from scripts.benchmarks.recipes import LSTM, ours
@@ -65,7 +65,7 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
         sides["cgru bfloat16"] = side(ours("cgru", args.embed, "bf16"))
     else:
         yield "\nThis processor has no bfloat16, so that side is left out."
-    if (args.data / IMAGES).exists():
+    if (args.data / STORE_NAME).exists():
         sides["mmvnmt"] = side(ours("mmvnmt", args.embed))
         sides["loading alone"] = partial(training.loading_alone, batches, ours("mmvnmt", 128))
     if importlib.util.find_spec("nmtpytorch"):

@@ -6,6 +6,7 @@ from typing import Any
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
+from fairseq_mmvnmt.modules.allocator import keep_freed_memory
 from fairseq_mmvnmt.registration import register
 
 _COMMON = (
@@ -29,6 +30,10 @@ def ours(arch: str, embed: int, autocast: str = "off") -> str:
 def set_up(data: Path, arguments: str) -> tuple[Any, Any]:
     """The configuration and the task."""
     register()
+    if (
+        "multimodal_translation" in arguments
+    ):  # as under its --user-dir; the peers run as they would alone
+        keep_freed_memory()
     line = [str(data), *arguments.split(), "--save-dir", str(data / "never-written")]
     cfg = convert_namespace_to_omegaconf(
         options.parse_args_and_arch(options.get_training_parser(), line)

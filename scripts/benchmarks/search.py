@@ -11,8 +11,8 @@ from fairseq import checkpoint_utils
 from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 
-from fairseq_mmvnmt.data.dataset import MultimodalDataset
-from fairseq_mmvnmt.inference.loading import codecs
+from fairseq_mmvnmt.data.folder_codecs import folder_codecs
+from fairseq_mmvnmt.tasks.dataset import MultimodalDataset
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from scripts.benchmarks.duel import Round, Work
 from scripts.benchmarks.recipes import set_up
@@ -74,16 +74,18 @@ def translating(system: System, beam: int, sentences: int, batch_size: int) -> R
 def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:
     """Scores each validation sentence's first 100 candidates, as a split whose sources repeat."""
     task, models = system.load()
-    dataset, (_, codec) = task.dataset("valid"), codecs(task)
+    dataset = task.dataset("valid")
+    _, codec = folder_codecs(system.data, task.cfg.source_lang, task.cfg.target_lang)
     lists = [[entry.text for entry in found.entries[:LIST_LENGTH]] for found in read_nbest(nbest)]
     task.cfg.generator = "fast" if fast else "fairseq"
     scorer = task.build_generator(models, GenerationConfig(score_reference=True))
 
     def load(number: int) -> Callable[[], Work]:
-        sources, targets = [], []
+        sources: list[torch.Tensor] = []
+        targets: list[torch.Tensor] = []
         for i in _round_of(dataset, number, sentences if number else 2):
             sources += [dataset[i]["source"]] * len(lists[i])
-            targets += codec.encode(lists[i], as_stored=True)
+            targets += map(torch.tensor, codec.encode(lists[i]))
         dictionary = task.target_dictionary
         pairs = LanguagePairDataset(
             sources,
@@ -94,7 +96,7 @@ def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:
             dictionary,
             shuffle=False,
         )
-        split = MultimodalDataset(pairs, keep_sources_together=fast)
+        split = MultimodalDataset(pairs, "the lists", keep_sources_together=fast)
         # fairseq-generate's default size of batch.
         batches = _collate(split, split.batch_by_size(split.ordered_indices(), max_tokens=12000))
 

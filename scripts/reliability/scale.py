@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("scratch", type=Path, help="a folder with 9 GB free")
     scratch = parser.parse_args().scratch
     prepare = "mmvnmt prepare -s en -t de --train train --images train=list --features images.h5"
+    prepare += " --accept-corpus"  # its two sides are drawn independently
     for sentences in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             write_corpus(Path(folder), sentences)

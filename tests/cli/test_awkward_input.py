@@ -69,7 +69,7 @@ def test_a_sentence_over_the_limit_is_refused_with_nothing_printed(data, trained
 
 def test_nan_in_a_model_is_an_error(data, trained, translate, tmp_path, capsys):
     state = torch.load(trained("--arch cgru"))
-    state["model"]["network.decoder.energy"][0] = float("nan")
+    state["model"]["network.backbone.decoder.energy"][0] = float("nan")
     torch.save(state, tmp_path / "nan.pt")
     for line in ("translate a", f"score a --target {write(tmp_path / 'target', 'b')}"):
         assert mmvnmt(f"{line} --data {data} --path {tmp_path}/nan.pt") == 1

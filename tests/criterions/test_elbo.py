@@ -5,15 +5,14 @@ import torch
 from fairseq.logging import metrics
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.modules.network import Request
+from fairseq_mmvnmt.modules.objective import LossOptions
 from tests.helpers import PAD, batches, build
 
 
 def evaluate(data, options, update=0, training=True):
     """The criterion's loss and logged figures, and the model's own terms, on one batch."""
+    options += " --image-dropout 0" * ("mmvnmt" in options)
     task, model, criterion = build(data, f"--dropout 0 {options}")
-    if model.network.image:
-        model.network.image.dropout = 0
     if model.network.latent:  # a new posterior equals the prior
         torch.nn.init.normal_(model.network.latent.posterior.mean.weight, std=0.02)
     sample = batches(task, "valid")[0]
@@ -21,7 +20,9 @@ def evaluate(data, options, update=0, training=True):
     torch.manual_seed(1)
     loss, _, log = criterion(model, sample)
     torch.manual_seed(1)
-    terms = model(**sample["net_input"], request=Request(sample["target"], prior_nll=True))
+    terms = model(
+        **sample["net_input"], target=sample["target"], loss_options=LossOptions(prior_nll=True)
+    )
     with metrics.aggregate(new_root=True) as logged:
         criterion.reduce_metrics([log])
     return loss.item(), logged.get_smoothed_values(), terms, sample, model

@@ -2,19 +2,18 @@ import random
 
 import pytest
 import torch
-from fairseq.data import Dictionary
 
 from fairseq_mmvnmt.data.masking import SourceMask, self_contained
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.vocabulary import EOS, PAD, Vocabulary
 from tests.helpers import hypotheses
 
 
 def masked(spec, lines, seed=1, update=0):
-    dictionary = Dictionary()
-    rows = [dictionary.encode_line(line).long() for line in lines]
-    batch = torch.nn.utils.rnn.pad_sequence(rows, True, dictionary.pad(), padding_side="left")
-    result = SourceMask(spec, dictionary)(batch, seed, update)
-    return [dictionary.string(row[row != dictionary.pad()]) for row in result]
+    vocabulary = Vocabulary(["<s>", "<pad>", "</s>", "<unk>", *sorted({*" ".join(lines).split()})])
+    mask = SourceMask(spec, vocabulary)
+    rows = (mask([PAD, *vocabulary.numbers(line.split()), EOS], seed, update) for line in lines)
+    return [" ".join(vocabulary.symbols[t] for t in row if t not in (PAD, EOS)) for row in rows]
 
 
 @pytest.mark.parametrize(

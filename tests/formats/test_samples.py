@@ -15,8 +15,10 @@ import torch
 from fairseq_mmvnmt.data import folder
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images import store
-from fairseq_mmvnmt.models.config import FORMAT_VERSION
+from fairseq_mmvnmt.portable import exported
+from fairseq_mmvnmt.portable.migrations import VERSION as FORMAT_VERSION
 from fairseq_mmvnmt.rescoring import mapping, weights
+from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.entries import parse_features
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from tests.helpers import TASK, TRAINING, fairseq, hypotheses, mmvnmt
@@ -40,6 +42,7 @@ def test_every_current_version_has_a_sample():
         torch.load(f"mmvnmt-{FORMAT_VERSION}.pt")["cfg"]["model"]["format_version"]
         == FORMAT_VERSION
     )
+    assert Path(f"model-{exported.VERSION}").exists()
     assert Path(f"mapping-{mapping.VERSION}.npz").exists()
     assert Path(f"weights-{weights.VERSION}.json").exists()
     assert json.loads(Path("data/prepared.json").read_text())["version"] == folder.VERSION
@@ -53,6 +56,32 @@ def test_a_checkpoint_and_its_folder_give_the_scores_that_they_gave(name):
     output = fairseq("generate", f"data {TASK} --cpu --path {name} --score-reference {direction}")
     scores = [nbest[0][0] for nbest in hypotheses(output).values()]
     assert scores == pytest.approx(SCORES[name], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", ["--data data --path mmvnmt-2.pt", "--path model-1", "--path new"]
+)
+def test_a_checkpoint_translates_as_it_did_bare_and_exported(model):
+    assert mmvnmt("export --data data --path mmvnmt-2.pt -o new") == 0
+    inputs = "-i data/valid.en --images data/valid.images --image-features data/images.h5"
+    assert mmvnmt(f"translate {model} {inputs} --nbest 3 -o now") == 0
+    now, then = (
+        [line.split("\t") for line in read_lines(Path(p))] for p in ("now", "mmvnmt-2.nbest")
+    )
+    assert [row[::2] for row in now] == [row[::2] for row in then]
+    assert [float(row[1]) for row in now] == pytest.approx(
+        [float(row[1]) for row in then], abs=2e-4
+    )
+
+
+def test_an_old_checkpoint_is_averaged_and_warm_starts_with_its_scores():
+    assert mmvnmt("average mmvnmt-1.pt mmvnmt-1.pt -o mean.pt") == 0
+    start = RESUME.replace("--restore-file", "--lr 1e-12 --warm-start").replace("31", "1")
+    fairseq("train", f"{start} mmvnmt")
+    for path in ("mean.pt", "checkpoints/checkpoint_last.pt"):
+        output = fairseq("generate", f"data {TASK} --cpu --path {path} --score-reference")
+        scores = [nbest[0][0] for nbest in hypotheses(output).values()]
+        assert scores == pytest.approx(SCORES["mmvnmt-1.pt"], abs=1e-4)
 
 
 def test_training_resumes_from_version_1_but_not_as_another_model():
@@ -110,6 +139,7 @@ def newer_checkpoint(path):
         ("data/prepared.json", newer_json, "translate --data data --path mmvnmt-1.pt a"),
         ("mmvnmt-1.pt", newer_checkpoint, "translate --data data --path mmvnmt-1.pt a"),
         ("mmvnmt-1.pt", newer_checkpoint, "average mmvnmt-1.pt -o mean.pt"),
+        ("model-1/model.json", newer_json, "translate --path model-1 a"),
         ("data/images.h5", newer_store, "features info data/images.h5"),
         (
             "weights-1.json",

@@ -27,7 +27,6 @@ def setting(data):
         torch.manual_seed(seed)
         for weight in models[-1].parameters():
             torch.nn.init.normal_(weight, std=0.4)
-        models[-1].network.decoder.output_bias.data[EOS] = 3.5
     return task, models, batches(task, "valid")
 
 
@@ -128,7 +127,7 @@ def test_nan_is_an_error_and_never_a_translation(setting, choice, scoring, monke
     task.cfg.generator = choice
     model, args = copy.deepcopy(models[0]), Namespace(score_reference=scoring)
     generator = task.build_generator([model], args)
-    model.network.decoder.energy.data[0] = torch.nan
+    model.network.backbone.decoder.energy.data[0] = torch.nan
     with pytest.raises(InputError, match="weights hold NaN"):
         task.build_generator([model], args)
     with pytest.raises(InputError, match="scores are NaN"):

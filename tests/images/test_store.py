@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.sentences import SentenceImages, load_sentence_images
+from fairseq_mmvnmt.images.sentences import SentenceImages
+from fairseq_mmvnmt.images.splits import split_images
 from fairseq_mmvnmt.images.store import ImageStore
 
 
@@ -16,7 +17,7 @@ def path(tmp_path):
 
 def test_rows_come_in_the_order_asked_for_with_zeros_for_no_image(path):
     rows = np.array([3, -1, 0, 3])
-    assert SentenceImages([ImageStore(path)], rows).read(rows).tolist() == [
+    assert SentenceImages.of([ImageStore(path)], rows).read(2).tolist() == [
         [6, 7],
         [0, 0],
         [0, 1],
@@ -28,7 +29,7 @@ def test_nan_in_a_store_is_named_when_read(path):
     with h5py.File(path, "r+") as file:
         file["features"][2, 1] = np.nan
     with pytest.raises(InputError, match=r"images\.h5: row 2"):
-        SentenceImages([ImageStore(path)], np.arange(4)).read(np.arange(4))
+        SentenceImages.of([ImageStore(path)], range(4)).read(2)
 
 
 def newer(file, _):
@@ -76,12 +77,12 @@ def test_a_faulty_store_is_refused(path, tmp_path, change, message):
 def test_shuffling_never_returns_a_shared_image_to_its_sentences(tmp_path, seed):
     which = np.r_[1, 2, np.random.default_rng(seed).integers(0, 3 + seed % 3, 20)]
     np.save(tmp_path / "test.npy", np.outer(which, [1.0, 2.0]))  # equal rows are one image
-    images = load_sentence_images(tmp_path, tmp_path, {"test": 22})
-    shuffled = images.read(images.shuffled_rows(seed))[:, 0]
+    images = split_images(tmp_path, tmp_path, {"test": 22})
+    shuffled = images.shuffled(seed).read(2)[:, 0]
     assert ((shuffled == which) == (which == 0)).all()
     assert ((shuffled == 0) == (which == 0)).all()
 
 
 def test_one_image_cannot_be_shuffled():
     with pytest.raises(InputError, match="two images or more"):
-        SentenceImages([], np.array([5, 5, -1])).shuffled_rows(0)
+        SentenceImages.of([], [5, 5, -1]).shuffled(0)

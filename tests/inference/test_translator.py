@@ -40,7 +40,7 @@ def test_nbest_lists_and_scores_equal_fairseq_generates(data, trained, translate
     path, options = ":".join(map(str, paths)), "--generator fairseq --post-process sentencepiece"
     translator = Translator.load(paths, data, tokenized=True)
 
-    search = "--beam 4 --nbest 4 --max-len-a 3 --max-len-b 50"
+    search = "--beam 4 --nbest 4 --max-len-a 3 --max-len-b 50 --required-batch-size-multiple 1"
     expected = hypotheses(translate(path, f"{options} {search}")).values()
     found = translator.nbest(sources, images, 4, beam=4)
     assert [[t.text for t in nbest] for nbest in found] == [[t for _, t in n] for n in expected]
@@ -65,8 +65,8 @@ def test_importance_sampling_equals_integrating_over_the_prior(data, trained):
             layer.log_variance.bias.fill_(bias)
         network.latent.posterior.mean.bias += 0.3
         (x,), (y,) = (
-            translator._source.encode(["a dog"], True),
-            translator._target.encode(["rot"], True),
+            torch.tensor(translator.engine.source.encode(["a dog"])),
+            torch.tensor(translator.engine.target.encode(["rot"])),
         )
         prior, _ = equations.prior_and_posterior(network, x, None, y)
         quantiles = prior.icdf((torch.arange(200)[:, None] + 0.5) / 200)
@@ -84,11 +84,12 @@ def test_embeddings_are_the_mean_annotation_and_the_prior(data, trained, triples
     sources, _, images = triples
     translator = Translator.load(trained(MMVNMT), data)
     found, network = translator.embed(sources, images), translator.engine.models[0].network
+    cgru = network.backbone
     for i in (0, 4, 20):
-        (x,) = translator._source.encode([sources[i]], True)
+        (x,) = torch.tensor(translator.engine.source.encode([sources[i]]))
         image = None if images[i] is None else torch.tensor(images[i])
         with torch.no_grad():
-            h = equations.annotations(network.encoder, equations.embed(network.source_embedding, x))
+            h = equations.annotations(cgru.encoder, equations.embed(cgru.source_embedding, x))
             prior, _ = equations.prior_and_posterior(network, x, image, x)
         np.testing.assert_allclose(found.source[i], h.mean(0), atol=1e-5)
         np.testing.assert_allclose(found.z_mean[i], prior.mean, atol=1e-4)
@@ -188,6 +189,9 @@ def test_a_photograph_goes_through_the_extractor_of_training(
         mmvnmt(f"translate {common} --image a.png --extractor-weights {weights} --nbest 2 a") == 0
     )
     assert re.fullmatch(r"(0\t-[\d.]+\t.*\n){2}", capsys.readouterr().out)
-    for option, message in (("", "--extractor-weights"), ("--extractor resnet50", "not 'resnet50")):
+    for option, message in (
+        ("", "--extractor-weights"),
+        ("--extractor resnet50", "both 'resnet50"),
+    ):
         assert mmvnmt(f"translate {common} --image a.png {option} a") == 1
         assert message in capsys.readouterr().err

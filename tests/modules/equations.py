@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch.distributions import Normal
 
-from fairseq_mmvnmt.modules.decoder import LEXICAL_GAIN
-from fairseq_mmvnmt.modules.encoder import LOOKUP_GAIN, SOFTMAX_GAIN
+from fairseq_mmvnmt.modules.cgru.decoder import LEXICAL_GAIN
+from fairseq_mmvnmt.modules.embedding import LOOKUP_GAIN, SOFTMAX_GAIN
 
 
 def gru_cell(x, state, input_weight, input_bias, recurrent):
@@ -43,36 +43,38 @@ def gaussian(network, vectors):
 def projected(network, image):
     """`image` is None for a sentence that has none."""
     if image is None:
-        return network.image.absent
-    return dense(network.image.linear, (image / image.norm()).to(network.image.absent))
+        return network.image.projection.absent
+    return dense(
+        network.image.projection.linear, (image / image.norm()).to(network.image.projection.absent)
+    )
 
 
 def prior_and_posterior(network, source, image, target):
-    source_words = embed(network.source_embedding, source)
-    target_words = embed(network.decoder.embedding, target)
+    source_words = embed(network.backbone.source_embedding, source)
+    target_words = embed(network.backbone.decoder.embedding, target)
     vectors = {
-        "source": annotations(network.encoder, source_words).mean(0),
+        "source": annotations(network.backbone.encoder, source_words).mean(0),
         "target": annotations(network.target_encoder, target_words).mean(0),
     }
     if network.image is not None:
         vectors["image"] = projected(network, image)
     p, q = gaussian(network.latent.prior, vectors), gaussian(network.latent.posterior, vectors)
-    if network.sizes.relative_posterior:
+    if network.latent.relative:
         q = Normal(p.mean + p.stddev * q.mean, p.stddev * q.stddev)
     return p, q
 
 
 def logits_and_attention(network, source, target, z, first_word=None):
-    decoder = network.decoder
+    decoder = network.backbone.decoder
     gates = 3 * decoder.first.in_features
     input_1, l_y = decoder.word.weight[:gates], decoder.word.weight[gates:]
     input_2, l_c = decoder.values.weight[:gates], decoder.values.weight[gates:]
     readout_bias = decoder.word.bias[gates:] + decoder.values.bias[gates:]
 
-    words = embed(network.source_embedding, source)
+    words = embed(network.backbone.source_embedding, source)
     if first_word is not None:
         words = torch.cat([first_word[None], words])
-    h = annotations(network.encoder, words)
+    h = annotations(network.backbone.encoder, words)
     meaning = h.new_zeros(0)
     if z is not None:
         meaning = torch.tanh(dense(network.latent.meaning, z))
@@ -88,7 +90,7 @@ def logits_and_attention(network, source, target, z, first_word=None):
         both = torch.cat([context, meaning])
         state = gru_cell(both, first, input_2, decoder.values.bias[:gates], decoder.second)
         readout = dense(decoder.from_state, state) + l_y @ word + l_c @ context + readout_bias
-        if network.sizes.lexical_readout:
+        if network.backbone.options.readout == "lexical":
             readout = readout + LEXICAL_GAIN * attention[-1] @ words
         else:
             readout = readout.tanh()

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.autograd import gradcheck
 
-from fairseq_mmvnmt.modules.cgru import CGRUSequence
-from fairseq_mmvnmt.modules.gru import GRUSequence
+from fairseq_mmvnmt.modules.cgru.gru import GRUSequence
+from fairseq_mmvnmt.modules.cgru.step import CGRUSequence
 from fairseq_mmvnmt.modules.kernels import affine
 from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss
 

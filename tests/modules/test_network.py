@@ -7,14 +7,14 @@ from torch.distributions import kl_divergence
 from torch.testing import assert_close
 
 from fairseq_mmvnmt.modules.image import Images
-from fairseq_mmvnmt.modules.network import Request
-from tests.helpers import PAD, WIDTH, random_batch, small_network
+from fairseq_mmvnmt.modules.objective import LossOptions, elbo_terms
+from tests.helpers import PAD, random_batch, small_network
 from tests.modules import equations
 
 KINDS = ["cgru", "vnmt", "mmvnmt"]
 VARIANTS = {
-    "paper": {"relative_posterior": False},
-    "tuned": {"lexical_readout": True, "source_embed": 4},
+    "paper": {"posterior": "independent"},
+    "tuned": {"readout": "lexical", "encoder_embed_dim": 4},
 }
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
@@ -56,7 +56,7 @@ def test_the_elbo_and_every_gradient_equal_the_equations(kind, dtype, size, tole
     draws = [0.7, -1.3]
     noise = iter(draws)
     with mock.patch("torch.randn_like", lambda x: torch.full_like(x, next(noise))):
-        losses = network.losses(source, images, previous, Request(target, 2, 0.1, prior_nll=True))
+        losses = elbo_terms(network, source, images, previous, target, LossOptions(2, 0.1, True))
 
     smoothed = nll = prior_nll = kl = 0
     for x, y, (prior, posterior) in each_sentence(network, source, images, target):
@@ -87,18 +87,18 @@ def test_one_step_at_a_time_equals_teacher_forcing(kind):
     with torch.no_grad():
         memory = network.read(source, images)
         whole, _ = network.decode(previous, memory)
-        weights, state = network.decoder.step_weights(torch.float64), memory.initial
+        backbone = network.backbone
+        step, state = backbone.step_function(torch.float64), backbone.initial_state(memory)
         for j in range(target.size(1)):
-            state, readout, _ = network.decoder.advance(
-                weights, memory, previous[:, j] if j else None, state
-            )
+            state, decoded = step(memory, previous[:, j] if j else None, state)
+            logits = torch.nn.functional.linear(decoded.readout, *backbone.softmax_layer())
             real = target[:, j] != PAD
-            assert_close(network.decoder.logits(readout)[real], whole[real, j])
+            assert_close(logits[real], whole[real, j])
 
 
 @pytest.mark.parametrize("left_pad", [True, False])
 def test_with_no_latent_the_image_is_the_first_source_word(left_pad):
-    network = small_network("cgru", image_width=WIDTH, image_embed=5)
+    network = small_network("cgru_image")
     source, images, previous, target = random_batch(1, left_pad=left_pad)
     logits, _ = network.decode(previous, network.read(source, images))
     for i, (x, y, _) in enumerate(each_sentence(network, source, images, target)):
@@ -117,11 +117,11 @@ def test_the_features_of_a_sentence_without_an_image_are_ignored():
 
 
 def test_a_text_only_prior_needs_no_image_but_its_posterior_uses_one():
-    network = small_network(prior_sees_image=False)
+    network = small_network(text_only_prior=True)
     source, images, previous, target = random_batch(5)
     assert_close(network.read(source, None), network.read(source, images))
-    kl = network.losses(source, images, previous, Request(target)).kl.sum()
-    assert torch.autograd.grad(kl, network.image.linear.weight)[0].abs().sum() > 0
+    kl = elbo_terms(network, source, images, previous, target, LossOptions()).kl.sum()
+    assert torch.autograd.grad(kl, network.image.projection.linear.weight)[0].abs().sum() > 0
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -134,7 +134,7 @@ def test_low_precision_stays_close_to_float32(precision, device):
 
     def run():
         with mock.patch("torch.randn_like", torch.ones_like):
-            losses = network.losses(source, images, previous, Request(target, smoothing=0.1))
+            losses = elbo_terms(network, source, images, previous, target, LossOptions(1, 0.1))
         return losses.smoothed + losses.kl.sum()
 
     def flat(loss):

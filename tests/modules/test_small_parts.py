@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
@@ -5,8 +8,9 @@ from torch.testing import assert_close
 
 from fairseq_mmvnmt.modules import kernels
 from fairseq_mmvnmt.modules.dropout import Dropout
-from fairseq_mmvnmt.modules.image import ImageProjection, Images, noise_images
+from fairseq_mmvnmt.modules.image import FusionOptions, ImageFusion, Images
 from fairseq_mmvnmt.modules.latent import DiagonalGaussian
+from fairseq_mmvnmt.portable.batches import noise_images
 
 
 @pytest.mark.parametrize("rows", [1, 16, 17, 64, 301])
@@ -66,7 +70,23 @@ def test_noise_follows_the_seed_the_update_and_the_sentence_but_not_the_batch():
 
 def test_image_dropout_withholds_its_share_in_training_only():
     torch.manual_seed(0)
-    layer = ImageProjection(3, 2, unit_length=True, dropout=0.25)
+    fusion = ImageFusion(FusionOptions(image_dropout=0.25), 3, None)
     images = Images(torch.randn(4000, 3), torch.ones(4000, dtype=torch.bool))
-    assert 0.22 < (layer(images, torch.float32) == 0).all(1).float().mean() < 0.28
-    assert layer.eval()(images, torch.float32).all()
+    assert fusion.eval().prepared(images, torch.float32).present.all()
+    assert not fusion.absence_learnt
+    features, present = fusion.train().prepared(images, torch.float32)
+    assert 0.22 < (~present).float().mean() < 0.28
+    assert_close(features.norm(dim=1), present.float())
+    assert fusion.absence_learnt
+
+
+@pytest.mark.parametrize("fault", ["None", "lambda x, *more: x[:, :2]"])
+def test_products_fall_back_if_torch_drops_or_changes_its_private_calls(fault):
+    code = f"""
+import torch, types
+torch.ops.mkldnn._linear_pointwise = types.SimpleNamespace(default={fault})
+from fairseq_mmvnmt.modules.kernels import prepacked, product
+x, weight = torch.randn(20, 3), torch.randn(5, 3)
+torch.testing.assert_close(product(x, prepacked(weight)), x @ weight.t())
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

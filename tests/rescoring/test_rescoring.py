@@ -38,12 +38,12 @@ def test_least_squares_equals_numpys():
 @pytest.mark.parametrize("pooling", ["mean", "last"])
 def test_a_sentences_vector_does_not_depend_on_its_batch(data, trained, options, pooling):
     encoder = SentenceEncoder(trained(options, 5), data, pooling)
-    tokens = encoder.tokens(["a dog", "", "a red cat sits on grass", "Ω"])
+    tokens = encoder.model.source.encode(["a dog", "", "a red cat sits on grass", "Ω"])
     alone = torch.cat([encoder.vectors([sentence]) for sentence in tokens])
     assert_close(encoder.vectors(tokens), alone, atol=1e-5, rtol=1e-4)
     assert len(alone.unique(dim=0)) == 4
     first = next(read_lines(data / "train.en"))
-    assert torch.equal(encoder.tokens([first])[0], encoder.stored_sentences("train")[0])
+    assert encoder.model.source.encode([first]) == encoder.stored_sentences(data, "train", 1)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_one_list_and_no_mapping_prints_the_systems_own_best(trained, translate,
         ("rescore apply --nbest moses.gz --nbest moses.gz", "need --weights or --mapping"),
         (
             "rescore map --data data --forward forward.pt --backward forward.pt -o new",
-            "must read de",
+            "must translate de-en",
         ),
     ],
 )

@@ -116,7 +116,7 @@ def test_each_member_is_checked_against_the_folder(data, corpus, trained, transl
     folder = shutil.copytree(data, tmp_path / "data")
     with h5py.File(folder / "images.h5", "r+") as file:
         file.attrs["extractor"] = "other"
-    with pytest.raises(InputError, match="from 'other', but the model was trained on 'toy'"):
+    with pytest.raises(InputError, match=r"from 'other', but the model takes .* from 'toy'"):
         translate(ensemble, "", folder)
 
     with pytest.raises(InputError, match="translates de-en, not en-de"):

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -78,7 +79,7 @@ def test_the_images_can_be_sent_to_a_spawned_worker(data):
     task, _, _ = build(data, "--arch mmvnmt")
     batches(task, "valid")
     images = pickle.loads(pickle.dumps(task.dataset("valid").images))
-    assert images.read(images.rows)[:, 0].tolist() == list(own_images(27).values())
+    assert images.arrays()["real"][:, 0].tolist() == list(own_images(27).values())
 
 
 @pytest.mark.parametrize("npy", [False, True])
@@ -125,11 +126,13 @@ def test_shuffled_gives_another_image_to_those_who_have_one(data):
 def test_noise_changes_with_the_update_in_training_only(data):
     task, model, _ = build(data, "--arch mmvnmt --image-mode noise")
     sample = batches(task, "valid")[0]
-    images, source = sample["net_input"]["images"], sample["net_input"]["src_tokens"]
 
     def noise(training, update):
         model.train(training).set_num_updates(update)
-        return model.choose_images(images, source)
+        fusion = model.network.image
+        with mock.patch.object(fusion, "prepared", wraps=fusion.prepared) as seen:
+            model(**sample["net_input"])
+        return seen.call_args.args[0]
 
     assert noise(True, 1).present.tolist() == (sample["id"] % 5 != 4).tolist()
     assert not torch.equal(noise(True, 1).features, noise(True, 2).features)
@@ -171,7 +174,7 @@ def with_nan(features):
     [
         (lambda x: x[1:], r"valid has 27 sentences but .*valid\.npy has 26 rows"),
         (with_nan, r"valid\.npy: row 3 .* NaN"),
-        (lambda x: x[:, 1:], f"{WIDTH - 1} wide, but the model takes them {WIDTH} wide"),
+        (lambda x: x[:, 1:], f"{WIDTH - 1} wide, but the model takes features {WIDTH} wide"),
         (lambda x: x[:, :, None], "pool a grid first"),
         (lambda x: x.astype(object), "not a whole .npy array"),
     ],

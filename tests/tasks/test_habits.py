@@ -51,7 +51,8 @@ def test_hydra_trains_from_the_sample_and_logs_to_tensorboard(data, translate, t
     done = command(
         f"fairseq-hydra-train --config-dir {ROOT}/examples/hydra --config-name mmvnmt "
         f"common.user_dir={ROOT}/fairseq_mmvnmt task.data={data} checkpoint.save_dir={tmp_path} "
-        f"common.tensorboard_logdir={tmp_path}/board optimization.max_update=2",
+        f"common.tensorboard_logdir={tmp_path}/board optimization.max_update=2 "
+        "distributed_training.distributed_world_size=1",
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr

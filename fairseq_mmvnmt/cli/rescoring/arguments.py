@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli.arguments import by_name, positive
+from fairseq_mmvnmt.cli.images import add_images, image_source
+from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.text_options import add_tokenize_and_case, add_trust_order
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
@@ -81,9 +83,9 @@ def add_bleu(parser: argparse.ArgumentParser, of_sentences: bool = True) -> None
 
 
 def add_feature_inputs(parser: argparse.ArgumentParser) -> None:
+    add_images(parser)
     group = parser.add_argument_group("features")
-    group.add_argument("--images", type=Path, metavar="LIST", help="each sentence's image name")
-    group.add_argument("--image-features", type=Path, metavar="H5", help="default: DATA/images.h5")
+    add_user_dir(group)
     group.add_argument(
         "--column",
         action="append",
@@ -133,5 +135,6 @@ def feature_sources(args: argparse.Namespace, lists: Inputs, models: "Models") -
     columns = by_name("--column", args.column)
     if odd := [name for name in columns if not re.fullmatch(r"[\w-]+", name)]:
         raise InputError(f"{odd[0]!r} cannot name a column; use letters, digits, _ and -.")
-    cache = Cache(None if args.no_cache else default_cache())
-    return FeatureSources(lists, models, columns, args.image_features, cache)
+    # A user's own code may change while its checkpoint stays the same.
+    cache = Cache(None if args.no_cache or args.user_dir else default_cache())
+    return FeatureSources(lists, models, columns, image_source(args), args.image_mode, cache)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import add_output_file, add_seed, positive
+from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
@@ -19,12 +20,8 @@ def add_parser(actions: Any) -> None:
     )
     parser.set_defaults(run=run)
     parser.add_argument("--data", required=True, type=Path, help="has train and valid")
-    parser.add_argument(
-        "--forward", required=True, type=Path, metavar="PT", help="reads the source"
-    )
-    parser.add_argument(
-        "--backward", required=True, type=Path, metavar="PT", help="reads the target"
-    )
+    parser.add_argument("--forward", required=True, metavar="MODEL", help="reads the source")
+    parser.add_argument("--backward", required=True, metavar="MODEL", help="reads the target")
     parser.add_argument(
         "--backward-data", type=Path, metavar="DATA", help="if its folder is another"
     )
@@ -32,6 +29,7 @@ def add_parser(actions: Any) -> None:
     parser.add_argument("--pooling", choices=["mean", "last"], default="mean")
     parser.add_argument("--epochs", type=positive, default=20, help="at most (default: 20)")
     add_seed(parser)
+    add_user_dir(parser)
     arguments.add_lists(parser, required=False)
     arguments.add_references(parser, required=False)
     add_output_file(parser, "MAP.npz")
@@ -46,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
     with new_file(args.output, args.overwrite) as partial:
         from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
 
-        forward = HashedFile.of(args.forward, args.data)
-        backward = HashedFile.of(args.backward, args.backward_data or args.data)
+        forward = HashedFile.of_model(args.forward, args.data)
+        backward = HashedFile.of_model(args.backward, args.backward_data or args.data)
 
         from fairseq_mmvnmt.rescoring.fitting import fit_mapping
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
@@ -20,8 +21,9 @@ def add_parser(actions: Any) -> None:
     arguments.add_lists(parser)
     arguments.add_bleu(parser)
     vector = parser.add_argument_group("to choose by the reference's vector, not by sentence BLEU")
-    vector.add_argument("--backward", type=Path, metavar="PT", help="a model that reads the target")
-    vector.add_argument("--data", type=Path, help="the folder that it was trained on")
+    vector.add_argument("--backward", metavar="MODEL", help="a model that reads the target")
+    vector.add_argument("--data", type=Path, help="the folder that a checkpoint was trained on")
+    add_user_dir(vector)
     vector.add_argument("--pooling", choices=["mean", "last"], default="mean")
     add_output(parser)
 
@@ -30,8 +32,8 @@ def _choices(args: argparse.Namespace) -> Iterator[str]:
     from fairseq_mmvnmt.evaluation.sentence_bleu import corpus_score
     from fairseq_mmvnmt.rescoring.oracles import best_by_bleu, nearest_to_reference
 
-    if bool(args.backward) != bool(args.data):
-        raise InputError("--backward and --data go together.")
+    if args.data and not args.backward:
+        raise InputError("--data goes with --backward.")
     sentences, bleu = merged(arguments.inputs(args)), arguments.candidate_bleu(args)
     if args.backward:
         choices = nearest_to_reference(sentences, args.backward, args.data, args.pooling)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.text.nbest.merging import merged
@@ -27,6 +28,7 @@ def add_parser(actions: Any) -> None:
         metavar="MAP.npz",
         help="each adds a row",
     )
+    add_user_dir(parser)
     add_output(parser)
 
 

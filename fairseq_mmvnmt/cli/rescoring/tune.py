@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import add_output_file, add_seed, positive
+from fairseq_mmvnmt.cli.models import members
 from fairseq_mmvnmt.cli.output import print_lines
 from fairseq_mmvnmt.cli.rescoring import arguments
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+from fairseq_mmvnmt.rescoring.hashed_file import HashedFile, check_opposite
 from fairseq_mmvnmt.rescoring.list_profiles import Profiler
 from fairseq_mmvnmt.rescoring.weights import Models, Weights
 from fairseq_mmvnmt.text.nbest.reading import name_of
@@ -21,10 +22,13 @@ def add_parser(actions: Any) -> None:
     parser.set_defaults(run=run)
     arguments.add_lists(parser)
     arguments.add_bleu(parser, of_sentences=False)
-    models = parser.add_argument_group("models, each optional; A.pt:B.pt makes an ensemble")
-    models.add_argument("--forward", metavar="PT", help="scores the candidate, given the source")
-    models.add_argument("--backward", metavar="PT", help="scores the source, given the candidate")
-    models.add_argument("--data", type=Path, help="the folder that they were trained on")
+    models = parser.add_argument_group("models, each optional; A:B makes an ensemble")
+    for flag, text in (
+        ("--forward", "scores the candidate, given the source"),
+        ("--backward", "scores the source, given the candidate"),
+    ):
+        models.add_argument(flag, type=members, default=[], metavar="MODEL", help=text)
+    models.add_argument("--data", type=Path, help="the folder that checkpoints were trained on")
     models.add_argument("--backward-data", type=Path, metavar="DATA", help="if that is another")
     models.add_argument("--mapping", type=Path, metavar="MAP.npz", help="from `rescore map`")
     arguments.add_feature_inputs(parser)
@@ -56,10 +60,10 @@ def run(args: argparse.Namespace) -> None:
 
         from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT
         from fairseq_mmvnmt.rescoring.features import with_features
-        from fairseq_mmvnmt.rescoring.model_features import check_directions
         from fairseq_mmvnmt.rescoring.tuning import tune
 
-        check_directions(models)
+        if models.forward and models.backward:
+            check_opposite(models.forward[0], models.backward[0])
         profiler = Profiler(list(map(name_of, lists.lists)))
         featured = profiler.watch(with_features(arguments.feature_sources(args, lists, models)))
         bleu = arguments.candidate_bleu(args)
@@ -93,9 +97,5 @@ def run(args: argparse.Namespace) -> None:
     )
 
 
-def _ensemble(paths: str | None, data: Path | None) -> list[HashedFile]:
-    if paths is None:
-        return []
-    if data is None:
-        raise InputError("--forward and --backward need --data, the folder of their training.")
-    return [HashedFile.of(Path(path), data) for path in paths.split(":")]
+def _ensemble(locations: list[str], data: Path | None) -> list[HashedFile]:
+    return [HashedFile.of_model(location, data) for location in locations]

@@ -6,16 +6,13 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from fairseq_mmvnmt.evaluation.comparison import METHOD, Comparison, tables
 from fairseq_mmvnmt.evaluation.report import analyses, charts
+from fairseq_mmvnmt.evaluation.report.attention import Attention
 from fairseq_mmvnmt.evaluation.systems import MISSING, Systems
-
-if TYPE_CHECKING:
-    from fairseq_mmvnmt.inference.translator import Attention
 
 _THUMBNAIL = 240  # pixels
 _MAPS = 2  # from each end of the ranking
@@ -29,7 +26,7 @@ class Extras:
     sources: Sequence[str] | None
     photos: Sequence[Path | None] | None
     logs: Mapping[str, Sequence[Path]]
-    attend: Callable[[list[int], list[str]], list["Attention"]] | None  # sentences, translations
+    attend: Callable[[list[int], list[str]], list[Attention]] | None  # sentences, translations
     top: int
 
 

@@ -43,7 +43,6 @@ class Sentence:
     systems: list[dict[int, Entry]]  # for each list, best first: a place in `texts`, and its entry
     source: str = ""
     references: Sequence[str] = ()
-    image: str = ""
     formats: Sequence[str] = ()  # of each list
     forms: Sequence[FormEvidence] = ()  # of each list, from all that has been read of it
 
@@ -55,7 +54,7 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
     check_sources = inputs.source and inputs.check_order
     sources = [SourceCheck(name, inputs.source) for name in names if check_sources]
     for number, (lists, lines) in enumerate(_rows(inputs, names)):
-        source, image = lines.get(inputs.source, ""), lines.get(inputs.images, "").strip()
+        source = lines.get(inputs.source, "")
         for check, found in zip(sources, lists, strict=False):
             check.add(number, source, found)
         entries = [found.entries[:top] for found, top in zip(lists, inputs.top, strict=True)]
@@ -69,7 +68,7 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
             for text, entry in zip(texts, own, strict=True):
                 system.setdefault(places.setdefault(text, len(places)), entry)
         formats, forms = [found.format for found in lists], targets.lists
-        yield Sentence(number, list(places), systems, source, references, image, formats, forms)
+        yield Sentence(number, list(places), systems, source, references, formats, forms)
     for check in sources:
         check.finish()
     targets.finish()

@@ -1,0 +1,126 @@
+"""The cGRU's options, and its parts put together as a `Backbone`."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.modules.backbone import (
+    Backbone,
+    Decoded,
+    Encoded,
+    Step,
+    Vocabularies,
+    Widths,
+    Words,
+)
+from fairseq_mmvnmt.modules.cgru.decoder import CGRUState, Decoder
+from fairseq_mmvnmt.modules.cgru.encoder import BidirectionalGRU
+from fairseq_mmvnmt.modules.cgru.step import CGRUMemory
+from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding
+from fairseq_mmvnmt.modules.kernels import prepacked
+from fairseq_mmvnmt.modules.options import option, rate, width
+from fairseq_mmvnmt.modules.packing import Packing
+from fairseq_mmvnmt.text.vocabulary import PAD
+
+
+@dataclass(frozen=True)
+class CGRUOptions:
+    encoder_embed_dim: int = width(128, "width of the source embeddings")
+    decoder_embed_dim: int = width(128, "width of the target embeddings and the readout")
+    encoder_hidden_size: int = width(256, "width of each direction of the encoder")
+    decoder_hidden_size: int = width(256, "width of the decoder's state and its attention")
+    share_all_embeddings: bool = option(False, "use the target embeddings for the source too")
+    readout: str = option(
+        "tanh",
+        "the paper's, or a linear one that also reads source words",
+        choices=["tanh", "lexical"],
+    )
+    dropout: float = rate(0.3, "dropout on embeddings, annotations and the readout")
+    embed_dropout: float | None = rate(None, "overrides --dropout on embeddings")
+    annotation_dropout: float | None = rate(None, "overrides --dropout on annotations")
+    readout_dropout: float | None = rate(None, "overrides --dropout on the readout")
+
+    def __post_init__(self) -> None:
+        lexical = self.readout == "lexical"
+        equal = self.encoder_embed_dim == self.decoder_embed_dim
+        if (self.share_all_embeddings or lexical) and not equal:
+            flag = "--readout lexical" if lexical else "--share-all-embeddings"
+            raise InputError(
+                f"{flag} needs --encoder-embed-dim and --decoder-embed-dim to be "
+                f"equal, not {self.encoder_embed_dim} and {self.decoder_embed_dim}."
+            )
+
+
+class CGRU(Backbone):
+    Options = CGRUOptions
+
+    def __init__(self, options: CGRUOptions, vocabularies: Vocabularies) -> None:
+        super().__init__()
+        if options.share_all_embeddings and not vocabularies.joint:
+            raise InputError("--share-all-embeddings needs one dictionary for both languages.")
+        on_words, on_annotations, on_readout = (
+            options.dropout if own is None else own
+            for own in (options.embed_dropout, options.annotation_dropout, options.readout_dropout)
+        )
+        self.options = options
+        self.widths = Widths(
+            words=options.encoder_embed_dim,
+            states=2 * options.encoder_hidden_size,
+            latent_term=3 * options.decoder_hidden_size,
+        )
+        target = Embedding(vocabularies.target, options.decoder_embed_dim, on_words)
+        self.source_embedding = (
+            target
+            if options.share_all_embeddings
+            else Embedding(vocabularies.source, options.encoder_embed_dim, on_words)
+        )
+        self.encoder = BidirectionalGRU(options.encoder_embed_dim, options.encoder_hidden_size)
+        self.decoder = Decoder(
+            target,
+            self.widths.states,
+            options.decoder_hidden_size,
+            on_annotations,
+            on_readout,
+            lexical=options.readout == "lexical",
+        )
+
+    def embed(self, source: Tensor, dtype: torch.dtype) -> Words:
+        return Words(self.source_embedding.look_up(source, dtype), source.ne(PAD))
+
+    def encode(self, words: Words) -> Encoded:
+        return self.encoder(Words(self.source_embedding.dropout(words.vectors), words.real))
+
+    def memory_of(self, source: Encoded) -> CGRUMemory:
+        return self.decoder.memory_of(source)
+
+    def teacher_force(self, previous: Tensor, packing: Packing, memory: CGRUMemory) -> Decoded:
+        return self.decoder.teacher_force(previous, packing, memory)
+
+    def initial_state(self, memory: CGRUMemory) -> CGRUState:
+        return CGRUState(memory.initial)
+
+    def step_function(self, dtype: torch.dtype) -> Step:
+        plain = self.decoder.step_weights(dtype)
+        packed = plain._replace(first=prepacked(plain.first), second=prepacked(plain.second))
+        return functools.partial(self.decoder.advance, packed)
+
+    def softmax_layer(self) -> tuple[Tensor, Tensor]:
+        return self.decoder.embedding.weight, SOFTMAX_GAIN * self.decoder.word_bias
+
+    def final_state(self, source: Encoded) -> Tensor:
+        """Each direction's, as the backward GRU ends at the first word."""
+        half, first = self.options.encoder_hidden_size, source.words.real.byte().argmax(1)
+        backwards = source.states[torch.arange(first.size(0)), first, half:]
+        return torch.cat([super().final_state(source)[:, :half], backwards], 1)
+
+    def with_latent(self, memory: CGRUMemory, term: Tensor) -> CGRUMemory:
+        return self.decoder.with_latent(memory, term)
+
+    def embed_target(self, target: Tensor, dtype: torch.dtype) -> Words:
+        return Words(self.decoder.embedding(target, dtype), target.ne(PAD))
+
+    def new_target_encoder(self) -> nn.Module:
+        return BidirectionalGRU(self.options.decoder_embed_dim, self.options.encoder_hidden_size)

@@ -1,0 +1,120 @@
+"""The cGRU decoder's weights, and all that happens outside its loop."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, State
+from fairseq_mmvnmt.modules.cgru.gru import recurrent_layer
+from fairseq_mmvnmt.modules.cgru.step import CGRUMemory, CGRUSequence, StepWeights, step
+from fairseq_mmvnmt.modules.dropout import Dropout
+from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding
+from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
+from fairseq_mmvnmt.modules.packing import Packing
+
+LEXICAL_GAIN = 0.5
+
+
+@dataclass(frozen=True)
+class CGRUState(State):
+    hidden: Tensor  # (hypotheses, hidden): s_j
+
+
+class Decoder(nn.Module):
+    """W_o is the target embedding, so the readout is as wide as that.
+
+    So narrow a tanh saturates. A `lexical` readout has none, and adds Σ α_ji E x_i: a short
+    way from a source word to its translation.
+    """
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        annotation_size: int,
+        hidden: int,
+        annotation_dropout: float,
+        readout_dropout: float,
+        lexical: bool,
+    ) -> None:
+        super().__init__()
+        self.lexical = lexical
+        vocabulary, embed = embedding.weight.shape
+        self.widths = [3 * hidden, embed]  # of `word` and `values`: a GRU's share, the readout's
+        self.embedding = embedding
+        self.annotation_dropout = Dropout(annotation_dropout)
+        self.initial = Linear(annotation_size, hidden)
+        self.word = Linear(embed, sum(self.widths))  # GRU1's input weight, and L_y
+        self.first = recurrent_layer(hidden)
+        self.keys = Linear(annotation_size, hidden)  # W, b
+        self.query = Linear(hidden, hidden, bias=False)  # U
+        self.energy = nn.Parameter(torch.randn(hidden) * hidden**-0.5)  # v
+        self.values = Linear(annotation_size, sum(self.widths))  # GRU2's weight for c_j, and L_c
+        self.second = recurrent_layer(hidden)
+        self.from_state = Linear(hidden, embed, bias=False)  # L_s
+        self.readout_dropout = Dropout(readout_dropout)
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary))
+
+    def memory_of(self, source: Encoded) -> CGRUMemory:
+        """Project the annotations, once for all steps and hypotheses."""
+        words, real = source.words
+        shape = real.shape
+        states = self.annotation_dropout(source.states).flatten(0, 1)
+        keys = at_least_float32(affine(states, 2 * self.keys.weight, 2 * self.keys.bias))
+        padding = keys.new_zeros(shape).masked_fill_(~real, -math.inf)
+        values = at_least_float32(self.values(states)).unflatten(0, shape)
+        if self.lexical:
+            values = values + F.pad(LEXICAL_GAIN * words, (self.widths[0], 0))
+        return CGRUMemory(
+            keys=keys.unflatten(0, shape),
+            values=values,
+            padding=padding.unsqueeze(1),
+            initial=self.initial(source.mean).tanh(),
+        )
+
+    def with_latent(self, memory: CGRUMemory, from_latent: Tensor) -> CGRUMemory:
+        """Add h'_e's term (batch, 3 hidden) to GRU2's input at every step."""
+        term = F.pad(from_latent, (0, self.widths[1])).unsqueeze(1)
+        return replace(memory, values=memory.values + term)
+
+    def step_weights(self, dtype: torch.dtype) -> StepWeights:
+        weights = (
+            self.first.weight,
+            self.first.bias,
+            torch.cat([self.second.weight, 2 * self.query.weight]),
+            F.pad(self.second.bias, (0, self.query.out_features)),
+        )
+        first, first_bias, second, second_bias = (weight.to(dtype) for weight in weights)
+        energy = 2 * at_least_float32(self.energy)
+        return StepWeights(first, first_bias, second, second_bias, energy)
+
+    def teacher_force(self, previous: Tensor, packing: Packing, memory: CGRUMemory) -> Decoded:
+        dtype, batch = memory.initial.dtype, packing.sizes[0]
+        words = self.embedding(previous.flatten()[packing.forwards[batch:]], dtype)
+        words = F.pad(words, (0, 0, batch, 0))  # the embedding before the first word is zero
+        for_gru, for_readout = self.word(words).split(self.widths, 1)
+        states, contexts, attention = CGRUSequence.apply(
+            for_gru, packing.sizes, *memory, *self.step_weights(dtype)
+        )
+        return Decoded(self._readout(states, for_readout, contexts), attention)
+
+    def advance(
+        self, weights: StepWeights, memory: CGRUMemory, words: Tensor | None, state: CGRUState
+    ) -> tuple[CGRUState, Decoded]:
+        """One step, without gradients. `words` (rows,) is None before the first word."""
+        hidden = state.hidden
+        if words is None:
+            embedded = hidden.new_zeros(hidden.size(0), self.widths[1])
+        else:
+            embedded = self.embedding(words, hidden.dtype)
+        for_gru, for_readout = self.word(embedded).split_with_sizes(self.widths, 1)
+        done = step(weights, memory, for_gru, hidden)
+        readout = self._readout(done.second.state, for_readout, done.context)
+        return CGRUState(done.second.state), Decoded(readout, done.attention.flatten(0, 1))
+
+    def _readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
+        """L_s s_j + L_y E y_{j-1} + L_c c_j, through a tanh unless lexical, times W_o's gain."""
+        readout = self.from_state(state) + from_word + from_context
+        return SOFTMAX_GAIN * self.readout_dropout(readout if self.lexical else readout.tanh())

@@ -1,0 +1,1 @@
+"""`mmvnmt probe`: whether a model uses the image."""

@@ -1,0 +1,45 @@
+"""A probe's result, for people to read."""
+
+from collections.abc import Iterator
+
+from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, TRIALS
+from fairseq_mmvnmt.probing.probe import Probe
+
+_VERDICTS = {
+    "used": "the image is used. Real images give better translations than shuffled ones, and "
+    "make the references more likely",
+    "weak": "the image has a weak effect. Real images make the references more likely than "
+    "shuffled ones do, but do not give measurably better translations",
+    "ignored": "the image is ignored. Real images make the references no more likely than "
+    "shuffled ones do, as far as this many sentences can show",
+}
+_DIGITS = {"BLEU": 2, "chrF": 2, "NLL": 4}
+
+
+def describe(probe: Probe) -> Iterator[str]:
+    yield f"{probe.split}: {probe.with_image:,} of {probe.sentences:,} sentences have an image"
+    yield f"source mask: {probe.source_mask[:80]}"
+    yield ""
+    yield f"{'images':<10}" + "".join(f"{name:<20}" for name in _DIGITS) + "translations changed"
+    for mode, scores in probe.scores.items():
+        row = f"{mode:<10}"
+        for name, digits in _DIGITS.items():
+            p = f" (p={probe.p_values[mode][name]:.4f})" if mode in probe.p_values else ""
+            row += f"{f'{scores[name]:.{digits}f}{p}':<20}"
+        yield f"{row}{probe.changed.get(mode, '')}".rstrip()
+    yield ""
+    yield f"NLL is in nats a token. p is against real images ({TRIALS:,} paired randomisations)."
+    for name, signature in probe.signatures.items():
+        yield f"{name}: {signature}"
+    for use in probe.latent:
+        yield (
+            f"KL: {use.kl:.3f} nats a sentence; "
+            f"{use.active_dimensions} of {use.dimensions} dimensions are active"
+        )
+    for change in probe.most_changed:
+        yield ""
+        yield f"sentence {change.sentence}: the real image adds {change.gain:+.2f} nats"
+        for label in ("source", "reference", "real", "shuffled"):
+            yield f"  {label:<11}{getattr(change, label)}"
+    yield ""
+    yield f"Verdict: {_VERDICTS[probe.verdict]} (threshold: p < {SIGNIFICANT})."
