@@ -27,7 +27,7 @@ def config_class(name: str, architecture: Architecture) -> type:
     return make_dataclass(f"{name.title()}Config", entries, bases=(FairseqDataclass,))
 
 
-def describe(cfg: Any) -> Description:
+def describe(architecture: str, cfg: Any) -> Description:
     items = cfg.items() if hasattr(cfg, "items") else vars(cfg).items()
     values = {name: str(value) if isinstance(value, Enum) else value for name, value in items}
-    return Description.from_config(values, "This checkpoint")
+    return Description.from_config(values | {"_name": architecture}, "This checkpoint")

@@ -19,6 +19,8 @@ from fairseq_mmvnmt.text.vocabulary import Vocabulary
 
 
 class TranslationModel(FairseqEncoderDecoderModel):
+    architecture: str
+
     def __init__(self, portable: Model, task: Any) -> None:
         conditions: Conditions = getattr(task, "conditions", None) or Conditions()
         super().__init__(
@@ -31,7 +33,7 @@ class TranslationModel(FairseqEncoderDecoderModel):
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "TranslationModel":
-        description = describe(cfg)
+        description = describe(cls.architecture, cfg)
         sides = (
             Vocabulary(task.source_dictionary.symbols),
             Vocabulary(task.target_dictionary.symbols),
@@ -85,5 +87,5 @@ def register_architectures() -> None:
     for name, architecture in ARCHITECTURES.items():
         if name not in MODEL_REGISTRY:
             # fairseq keeps the options on the class, so each name needs a class of its own.
-            model = type(f"{name.upper()}Model", (TranslationModel,), {})
+            model = type(f"{name.upper()}Model", (TranslationModel,), {"architecture": name})
             register_model(name, config_class(name, architecture))(model)
