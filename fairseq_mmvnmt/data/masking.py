@@ -5,12 +5,11 @@ A hidden word becomes one `<unk>` however many subwords it had, as in Caglayan e
 
 import random
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.subwords import SPACE
 from fairseq_mmvnmt.text.vocabulary import EOS, PAD, UNK, Vocabulary
 from fairseq_mmvnmt.text.word_lists import read_word_list, word_key
 
@@ -53,7 +52,7 @@ class SourceMask:
         tokens, masked = [sentence[place] for place in places], sentence.copy()
         draws = random.Random(repr((seed, update, tokens))) if self._rate else None
         start = places[0] if places else 0
-        for number, word in enumerate(self._words(tokens)):
+        for number, word in enumerate(self._vocabulary.words(tokens)):
             if (
                 (self._keep is not None and number >= self._keep)
                 or (draws and draws.random() < self._rate)
@@ -69,18 +68,3 @@ class SourceMask:
                 f"--source-mask hides nothing: none of its words, such as {min(self._listed)!r}, "
                 f"is in {name}."
             )
-
-    def _words(self, tokens: list[int]) -> Iterator[list[int]]:
-        symbols, scheme, word = self._vocabulary.symbols, self._vocabulary.scheme, tokens[:1]
-        for token in tokens[1:]:
-            if scheme == "sentencepiece":
-                # A bare space is also how a doubled space is spelt.
-                continues = not symbols[token].startswith(SPACE) or symbols[word[-1]] == SPACE
-            else:
-                continues = scheme is not None and symbols[word[-1]].endswith("@@")
-            if not continues:
-                yield word
-                word = []
-            word.append(token)
-        if word:
-            yield word

@@ -67,18 +67,26 @@ class Engine:
             longest = length_limit(batch.source.size(1))
             options = SearchOptions(beam, max_length=longest, length_penalty=length_penalty)
             with without_autocast(self.device):
-                memories = [m.read(batch.source, batch.images, conditions) for m in self.models]
+                memories = [
+                    m.read(batch.source, batch.images, conditions, batch.z) for m in self.models
+                ]
                 return beam_search(self._ensemble, memories, options)
 
         return examples.map_batches(search, self.device, BATCH_TOKENS // max(1, beam // 12))
 
     def token_log_probs(self, examples: Examples, conditions: Conditions) -> list[Tensor]:
-        """log p(y_j | y_<j, x, z) along each target, with z the prior's mean."""
+        """log p(y_j | y_<j, x, z) along each target, with the examples' z or the prior's mean."""
 
         def score(batch: Batch) -> list[Tensor]:
-            source, images, which = distinct_inputs(batch.source, batch.images)
+            if batch.z is None:
+                source, images, which = distinct_inputs(batch.source, batch.images)
+            else:
+                source, images = batch.source, batch.images
+                which = torch.arange(source.size(0), device=self.device)
             with without_autocast(self.device):
-                memories = [model.read(source, images, conditions) for model in self.models]
+                memories = [
+                    model.read(source, images, conditions, batch.z) for model in self.models
+                ]
                 scores = score_translations(self._ensemble, memories, which, batch.target)
             return unpadded(scores, batch.target)
 

@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     source: Tensor  # (batch, length), padded on the left
     images: ImageBatch | None
     target: Tensor  # (batch, length), padded on the right; no columns if there are no targets
+    z: Tensor | None = None  # (batch, latent), in place of the prior's
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Examples:
     images: ServedImages | None = None
     targets: Sequence[Tokens] | None = None
     progress: Progress | None = None
+    z: Tensor | None = None  # (sentences, latent), in place of the prior's
 
     @torch.no_grad()
     def map_batches(
@@ -46,6 +48,7 @@ class Examples:
                 padded([self.targets[i] if self.targets else [] for i in group], "right").to(
                     device
                 ),
+                None if self.z is None else self.z[group].to(device),
             )
             results.update(zip(group, work(batch), strict=True))
             if self.progress:

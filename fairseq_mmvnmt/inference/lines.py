@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torch import Tensor
+
 from fairseq_mmvnmt.data.codec import Tokens, check_length
 from fairseq_mmvnmt.errors import InputError, as_lines_of
 from fairseq_mmvnmt.images.sentences import ServedImages
@@ -54,6 +56,7 @@ class Search:
     beam: int = 12
     length_penalty: float = 1
     progress: Progress | None = None
+    z: Tensor | None = None  # (lines, latent), in place of the prior's
 
 
 def translate_lines(
@@ -70,7 +73,8 @@ def translate_lines(
         raise InputError("A beam and an n-best list must hold at least one translation.")
     owners = [number for number, line in enumerate(lines) for _ in line]
     sources = [sentence.tokens for line in lines for sentence in line]
-    examples = Examples(sources, images and images.select(owners), progress=search.progress)
+    z = None if search.z is None else search.z[owners]
+    examples = Examples(sources, images and images.select(owners), progress=search.progress, z=z)
     found = iter(engine.search(examples, conditions, max(search.beam, count), length_penalty))
 
     def score(candidate: _Candidate) -> float:

@@ -2,25 +2,24 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import overload
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import ArrayLike
 
 from fairseq_mmvnmt.data.masking import self_contained
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.report.attention import Attention
-from fairseq_mmvnmt.generation.ensemble import refuse_nan
 from fairseq_mmvnmt.images.sentences import SentenceImages, ServedImages
 from fairseq_mmvnmt.images.source import UNREAD, Image, ImageSource
+from fairseq_mmvnmt.inference.attention import attention_maps
 from fairseq_mmvnmt.inference.engine import Engine
-from fairseq_mmvnmt.inference.examples import Batch, Examples
+from fairseq_mmvnmt.inference.examples import Examples
+from fairseq_mmvnmt.inference.image_effect import WordEffect, word_effects
+from fairseq_mmvnmt.inference.latent import Embeddings, checked_z, embeddings
 from fairseq_mmvnmt.inference.lines import (
     Search,
     Sentence,
@@ -28,11 +27,9 @@ from fairseq_mmvnmt.inference.lines import (
     encode_lines,
     translate_lines,
 )
-from fairseq_mmvnmt.portable.batches import moved_right
 from fairseq_mmvnmt.portable.loading import Location, load_bundle
 from fairseq_mmvnmt.portable.model import Conditions
 from fairseq_mmvnmt.portable.user_code import import_user_dir
-from fairseq_mmvnmt.text.vocabulary import PAD
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +40,6 @@ Images = Sequence[Image] | SentenceImages | None
 class Score:
     log_prob: float  # of the whole translation, in nats
     tokens: int  # subwords, with the end of sentence
-
-
-@dataclass(frozen=True)
-class Embeddings:
-    source: NDArray[np.float32]  # (sentences, width): the mean of the encoder's states
-    z_mean: NDArray[np.float32]  # (sentences, latent) of the prior; no columns for a cgru
-    z_log_variance: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -99,18 +89,28 @@ class Translator:
         return Translator(engine, source, conditions, tokenized)
 
     @overload
-    def translate(self, sentences: str, images: Image = None, *, beam: int = 12) -> str: ...  # type: ignore[overload-overlap]
+    def translate(  # type: ignore[overload-overlap]
+        self, sentences: str, images: Image = None, *, beam: int = 12, z: ArrayLike | None = None
+    ) -> str: ...
 
     @overload
     def translate(
-        self, sentences: Sequence[str], images: Images = None, *, beam: int = 12
+        self,
+        sentences: Sequence[str],
+        images: Images = None,
+        *,
+        beam: int = 12,
+        z: ArrayLike | None = None,
     ) -> list[str]: ...
 
-    def translate(self, sentences, images=None, *, beam=12):  # type: ignore[no-untyped-def]
-        """The best translation of one sentence, or of each of several."""
+    def translate(self, sentences, images=None, *, beam=12, z=None):  # type: ignore[no-untyped-def]
+        """The best translation of one sentence, or of each of several.
+
+        `z`, a vector for each sentence, takes the place of the mean that `embed` gives.
+        """
         if isinstance(sentences, str):
-            return self.translate([sentences], [images], beam=beam)[0]
-        best = [found[0] for found in self.nbest(sentences, images, 1, beam=beam)]
+            return self.translate([sentences], [images], beam=beam, z=None if z is None else [z])[0]
+        best = [found[0] for found in self.nbest(sentences, images, 1, beam=beam, z=z)]
         for number, translation in enumerate(best, 1):
             if translation.doubts:
                 logger.warning(f"sentence {number} is doubtful: {'; '.join(translation.doubts)}")
@@ -124,10 +124,12 @@ class Translator:
         *,
         beam: int = 12,
         length_penalty: float = 1,
+        z: ArrayLike | None = None,
     ) -> list[list[Translation]]:
         """Each sentence's `count` best translations. An empty one has one, which is empty."""
         served, lines = self.served(sentences, images), encode_lines(sentences, self.engine)
-        return self.search(lines, served, Search(count, beam, length_penalty))
+        given = checked_z(z, len(sentences), self.engine)
+        return self.search(lines, served, Search(count, beam, length_penalty, z=given))
 
     def sample(
         self,
@@ -150,11 +152,15 @@ class Translator:
         images: Images = None,
         *,
         samples: int = 0,
+        z: ArrayLike | None = None,
     ) -> list[Score]:
-        """log p of each translation: at the prior's mean, or importance-sampled over z."""
+        """log p of each translation: at the prior's mean, at `z`, or importance-sampled over z."""
         if samples < 0:
             raise InputError(f"samples must be 0 or more, not {samples}.")
+        if samples and z is not None:
+            raise InputError("Pass z or samples, not both: samples draws its own z.")
         examples = self._pairs(sentences, translations, images, with_posterior=samples > 0)
+        examples = replace(examples, z=checked_z(z, len(sentences), self.engine))
         if samples:
             with self.engine.seeded(self.conditions.seed):
                 totals = self.engine.marginal_log_probs(examples, self.conditions, samples)
@@ -166,39 +172,21 @@ class Translator:
         self, sentences: Sequence[str], translations: Sequence[str], images: Images = None
     ) -> list[Attention]:
         """Where the model looks as it reads each translation."""
-        model = self.engine.only_model("Attention")
+        return attention_maps(
+            self.engine, self._pairs(sentences, translations, images), self.conditions
+        )
 
-        def maps(batch: Batch) -> Iterator[Attention]:
-            memory = model.read(batch.source, batch.images, self.conditions)
-            _, attention = model.network.decode(moved_right(batch.target), memory)
-            refuse_nan(attention)
-            rows = model.masked(batch.source, self.conditions).tolist(), batch.target.tolist()
-            for *pair, weights, real in zip(*rows, attention, memory.real, strict=True):
-                source, target = (
-                    [vocabulary.symbols[token] for token in tokens if token != PAD]
-                    for vocabulary, tokens in zip((model.source, model.target), pair, strict=True)
-                )
-                weights = weights[: len(target), real]
-                image = ["<image>"] * (weights.size(1) - len(source))
-                yield Attention(image + source, target, weights.cpu().numpy())
-
-        return self._pairs(sentences, translations, images).map_batches(maps, self.engine.device)
+    def image_effect(
+        self, sentences: Sequence[str], translations: Sequence[str], images: Images
+    ) -> list[list[WordEffect]]:
+        """For each word of each translation, how much likelier its image makes it."""
+        examples = self._pairs(sentences, translations, images)
+        return word_effects(self.engine, examples, self.conditions, self.tokenized)
 
     def embed(self, sentences: Sequence[str], images: Images = None) -> Embeddings:
-        model = self.engine.only_model("Embedding")
-
-        def vectors(batch: Batch) -> Iterator[Tensor]:
-            source, prior, _ = model.encode(batch.source, batch.images, self.conditions)
-            latent = [] if prior is None else [prior.mean, prior.log_variance]
-            refuse_nan(joined := torch.cat([source.mean, *latent], 1))
-            return iter(joined.float().cpu())
-
         served = self.served(sentences, images)
         examples = Examples(self.engine.source.encode(sentences), served)
-        rows = examples.map_batches(vectors, self.engine.device)
-        widths = [model.backbone.widths.states, *[model.latent_width or 0] * 2]
-        table = torch.stack(rows) if rows else torch.zeros(0, sum(widths))
-        return Embeddings(*(part.contiguous().numpy() for part in table.split(widths, 1)))
+        return embeddings(self.engine, examples, self.conditions)
 
     def served(
         self, sentences: Sequence[str], images: Images, with_posterior: bool = False

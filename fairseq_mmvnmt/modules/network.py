@@ -78,11 +78,19 @@ class Network(nn.Module):
             return encoded
         return encoded._replace(states=states.to(dtype) * real.unsqueeze(2))
 
-    def read(self, source: Tensor, images: Images | None, latent_scale: float = 0) -> Memory:
-        """The decoder's memory for translating and scoring: by default z is the prior's mean."""
+    def read(
+        self,
+        source: Tensor,
+        images: Images | None,
+        latent_scale: float = 0,
+        z: Tensor | None = None,
+    ) -> Memory:
+        """The decoder's memory. With no `z` (batch, latent) and no scale, z is the prior's mean."""
         encoded, prior, _ = self.encode(source, images)
         memory = self.memory_of(encoded)
-        return memory if prior is None else self.with_latent(memory, prior.sample(latent_scale))
+        if prior is None:
+            return memory
+        return self.with_latent(memory, prior.sample(latent_scale) if z is None else z)
 
     def memory_of(self, source: Encoded) -> Memory:
         with without_autocast(source.states.device):

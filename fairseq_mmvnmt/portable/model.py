@@ -115,9 +115,16 @@ class Model:
         rows = [[token for token in row if token != PAD] for row in gapped.tolist()]
         return padded(rows, "left").to(source.device)
 
-    def read(self, source: Tensor, images: ImageBatch | None, conditions: Conditions) -> Memory:
+    def read(
+        self,
+        source: Tensor,
+        images: ImageBatch | None,
+        conditions: Conditions,
+        z: Tensor | None = None,
+    ) -> Memory:
+        """`z` (batch, latent) takes the place of the prior's."""
         shown = self.shown(images, source, conditions, with_posterior=False)
-        return self.network.read(self.masked(source, conditions), shown, conditions.latent_scale)
+        return self.network.read(self.masked(source, conditions), shown, conditions.latent_scale, z)
 
     def encode(
         self,

@@ -1,7 +1,7 @@
 """A model's symbols, numbered as in a fairseq dictionary."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -54,6 +54,22 @@ class Vocabulary:
             return join_pieces(spelt)
         line = " ".join(spelt)
         return f"{line} ".replace("@@ ", "").rstrip() if self.scheme else line
+
+    def words(self, tokens: list[int]) -> Iterator[list[int]]:
+        """The tokens of each word of a sentence that has no padding and no end."""
+        symbols, word = self.symbols, tokens[:1]
+        for token in tokens[1:]:
+            if self.scheme == "sentencepiece":
+                # A bare space is also how a doubled space is spelt.
+                continues = not symbols[token].startswith(SPACE) or symbols[word[-1]] == SPACE
+            else:
+                continues = self.scheme is not None and symbols[word[-1]].endswith("@@")
+            if not continues:
+                yield word
+                word = []
+            word.append(token)
+        if word:
+            yield word
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
