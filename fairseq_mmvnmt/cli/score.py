@@ -53,7 +53,7 @@ def _scores(args: argparse.Namespace) -> Iterator[str]:
     for row in zip(*scores, strict=True):
         yield "\t".join(f"{score.log_prob:.4f}\t{score.tokens}" for score in row)
     if args.contrast and count:
-        # CoMMuTE's rule: the translation with the lower perplexity wins.
-        pairs = zip(*scores, strict=True)
-        wins = sum(a.log_prob / a.tokens > b.log_prob / b.tokens for a, b in pairs)
-        logger.info(f"contrastive accuracy: {wins / count:.1%} ({wins:,} of {count:,})")
+        from fairseq_mmvnmt.probing.accuracy import credit, margins
+
+        wins = sum(map(credit, margins(*scores)))
+        logger.info(f"contrastive accuracy: {wins / count:.1%} ({wins:,.10g} of {count:,})")
