@@ -21,7 +21,8 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "evaluate",
         help="score translations, compare systems, and write a report",
-        description="BLEU and chrF of each system, and whether it differs from the first. A file "
+        description="BLEU, chrF and TER of each system, and whether it differs from the first. "
+        "Raw text is also scored in Multi30k's lower-cased, tokenised form. A file "
         "holds one translation a line, fairseq-generate's output, or an n-best list.",
     )
     parser.set_defaults(run=lambda args: deliver(_evaluate(args), args))
@@ -64,7 +65,9 @@ def add_parser(commands: Any) -> None:
     scoring = parser.add_argument_group("metrics")
     add_tokenize_and_case(scoring)
     scoring.add_argument("--meteor", type=Path, metavar="JAR", help="add METEOR: meteor-1.5.jar")
-    scoring.add_argument("-l", "--language", metavar="LANG", help="the references', for METEOR")
+    scoring.add_argument(
+        "-l", "--language", metavar="LANG", help="the references' (default: the de of test.de)"
+    )
     scoring.add_argument(
         "--words", type=Path, metavar="FILE", help="add how many of these the output leaves out"
     )
@@ -123,11 +126,7 @@ def _pairs(systems: list[str], args: argparse.Namespace) -> list[tuple[str, str]
 
 def _check_options(args: argparse.Namespace) -> None:
     check_second_output("--report", args.report, args)
-    needs = {
-        "meteor": ["language"],
-        "log": ["report"],
-        "path": ["report", "source"],
-    }
+    needs = {"log": ["report"], "path": ["report", "source"]}
     if (args.root or args.image_features) and not (
         args.images or args.image or args.only_with_image or args.path
     ):

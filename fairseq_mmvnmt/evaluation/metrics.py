@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import BLEU, CHRF, TER
 
 from fairseq_mmvnmt.errors import InputError
 
@@ -70,6 +70,11 @@ def text_metrics(
     bleu = bleu_metric(tokenize, lowercase, references)
     chrf = CHRF(lowercase=lowercase, references=references)
     return {"BLEU": Sacrebleu(bleu), "chrF": Sacrebleu(chrf)}
+
+
+def edit_rate(references: References, spaced: bool) -> Sacrebleu:
+    """TER, which by its own convention ignores case. Without spaces, it counts characters."""
+    return Sacrebleu(TER(normalized=not spaced, asian_support=not spaced, references=references))
 
 
 def mean_nll(log_probs: Sequence[float], tokens: Sequence[int]) -> Measured:

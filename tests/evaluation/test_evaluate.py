@@ -31,7 +31,8 @@ def evaluate(capsys, tmp_path, monkeypatch):
 def test_scores_and_signatures_are_sacrebleus(evaluate, stop, tokenize):
     first, second, output = ([line + stop for line in x] for x in noisy_translations(0, 0.2, 0.3))
     found = evaluate(f"-r {write('a', first)} -r {write('b', second)} {write('out', output)}")
-    for name, metric in (("BLEU", sacrebleu.BLEU(tokenize=tokenize)), ("chrF", sacrebleu.CHRF())):
+    metrics = sacrebleu.BLEU(tokenize=tokenize), sacrebleu.CHRF(), sacrebleu.TER()
+    for name, metric in zip(("BLEU", "chrF", "TER"), metrics, strict=True):
         expected = metric.corpus_score(output, [first, second]).score
         assert found["scores"]["out"][name]["mean"] == pytest.approx(expected)
         assert found["signatures"][name] == str(metric.get_signature())
@@ -78,6 +79,48 @@ def test_text_in_two_forms_is_not_scored_unasked(evaluate, reference, output, me
     files = f"-r {write('ref', [reference] * 6)} {write('out', [output] * 6)}"
     assert message in evaluate(files)
     assert evaluate(f"{files} {override}")["scores"]["out"]["chrF"]["mean"] == 100
+
+
+RAW = ['Ein Hund, der "Rex" heißt, läuft.', "Das ist Anna's Ball."] * 3
+RAW_OUTPUT = ["Ein Hund, der „rex“ heißt, rennt.", "Das ist Anna's roter Ball."] * 3
+TOKENISED = ["ein hund , der &quot; rex &quot; heißt , läuft .", "das ist anna &apos; s ball ."] * 3
+TOKENISED_OUTPUT = [
+    "ein hund , der &quot; rex &quot; heißt , rennt .",
+    "das ist anna &apos; s roter ball .",
+] * 3
+
+
+@pytest.mark.parametrize(("name", "options"), [("ref.de", ""), ("ref.de.txt", ""), ("r", "-l de")])
+def test_raw_text_is_scored_as_it_is_and_in_multi30ks_form(evaluate, name, options):
+    found = evaluate(f"-r {write(name, RAW)} {write('out', RAW_OUTPUT)} {options}")["scores"]["out"]
+    assert found["BLEU"]["mean"] == pytest.approx(sacrebleu.corpus_bleu(RAW_OUTPUT, [RAW]).score)
+    expected = sacrebleu.corpus_bleu(TOKENISED_OUTPUT, [TOKENISED], tokenize="none").score
+    assert found["BLEU (lc.norm.tok)"]["mean"] == pytest.approx(expected)
+    found = evaluate(f"-r {write(name, TOKENISED)} out {options}")["scores"]["out"]
+    assert (found["BLEU"]["mean"], len(found)) == (pytest.approx(expected), 3)
+
+
+def test_references_from_another_tokeniser_do_not_get_multi30ks_form(evaluate):
+    write("ref.en", ["he does n't run , she does ."] * 6), write("out", ["He doesn't run."] * 6)
+    write("ref.de", ["ein t - shirt mit „ rex “ ."] * 6)
+    assert "is raw but the references are tokenised" in evaluate("-r ref.de out")
+    assert "is raw but the references are tokenised" in evaluate("-r ref.en out")
+
+
+@pytest.mark.parametrize("language", ["de", "en", "fr"])
+def test_multi30ks_raw_files_score_as_its_tokenised_ones(evaluate, real_data, language):
+    raw = real_data / f"multi30k/raw/test_2016_flickr.{language}.gz"
+    tokenised = real_data / f"multi30k/tok/test_2016_flickr.lc.norm.tok.{language}"
+    found = evaluate(f"-r {raw} --system same {raw}")["scores"]["same"]
+    assert found["BLEU (lc.norm.tok)"]["mean"] == pytest.approx(100)
+    found = evaluate(f"-r {tokenised} --system raw {raw}")["scores"]["raw"]
+    assert (found["chrF"]["mean"], found["TER"]["mean"]) == (100, 0)
+
+
+def test_ter_counts_characters_without_spaces_and_is_left_out_of_documents(evaluate):
+    write("ref", ["我喜欢小猫"]), write("out", ["我喜欢小狗"]), write("long", ["a b " * 126])
+    assert evaluate("-r ref out")["scores"]["out"]["TER"]["mean"] == pytest.approx(20)
+    assert list(evaluate("-r long long")["signatures"]) == ["BLEU", "chrF"]
 
 
 FRENCH = [
