@@ -1,5 +1,7 @@
 """Sentence pairs whose images follow them through filtering, sorting and batching."""
 
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.sentences import ServedImages
 from fairseq_mmvnmt.images.tables import Rows
 from fairseq_mmvnmt.portable.batches import image_batch
+
+_SHUFFLE_SEED = 1  # the same for every run, so that their figures can be compared
 
 
 class MultimodalDataset(BaseWrapperDataset):
@@ -32,7 +36,17 @@ class MultimodalDataset(BaseWrapperDataset):
         batch: dict[str, Any] = self.dataset.collater(samples)
         if batch and self.images is not None:
             batch["net_input"]["images"] = image_batch(self.images.select(batch["id"].numpy()))
+            batch["split"] = self.name
         return batch
+
+    @cached_property
+    def shuffled_images(self) -> ServedImages | None:
+        """Another sentence's in place of each real one; None if there is no other."""
+        assert self.images is not None
+        real = self.images.by_mode["real"]
+        if len(np.unique(real.rows[real.present])) < 2:
+            return None
+        return replace(self.images, by_mode={"real": real.shuffled(_SHUFFLE_SEED)})
 
     def ordered_indices(self) -> Rows:
         if self.keep_sources_together:  # an n-best list's lines then share their batch

@@ -25,6 +25,7 @@ from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig, check_optio
 from fairseq_mmvnmt.tasks.dataset import MultimodalDataset
 from fairseq_mmvnmt.tasks.dictionary import PieceDictionary
 from fairseq_mmvnmt.tasks.generators import faster_equivalent
+from fairseq_mmvnmt.tasks.image_gap import image_gap_log, reduce_image_gap
 from fairseq_mmvnmt.tasks.interactive import LineImages
 from fairseq_mmvnmt.tasks.new_model import build_for_training
 from fairseq_mmvnmt.tasks.ordinary_models import as_given_to, asks_for_images
@@ -181,6 +182,7 @@ class MultimodalTranslationTask(TranslationTask):
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> tuple[Any, ...]:
         loss, size, log = super().valid_step(as_given_to(model, sample, self), model, criterion)
+        log |= image_gap_log(sample, model, self)
         return loss, size, log | self._validation.meteor_log if self._validation else log
 
     def _inference_with_bleu(self, generator: Any, sample: dict[str, Any], model: Any) -> Any:
@@ -191,6 +193,7 @@ class MultimodalTranslationTask(TranslationTask):
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
+        reduce_image_gap(logging_outputs)
         if self._validation:
             self._validation.reduce_metrics(logging_outputs)
 

@@ -29,7 +29,7 @@ class Demand:
     in_training: bool
 
     def needs(self, with_posterior: bool) -> ImageNeeds | None:
-        if not isinstance(self.model, TranslationModel):
+        if not hasattr(self.model, "portable"):  # which a distributed wrapper passes on
             return ordinary_needs(self.model, self.task)
         conditions, with_posterior = self.model.conditions, with_posterior or self.in_training
         needs = self.model.portable.image_needs(conditions, with_posterior)
