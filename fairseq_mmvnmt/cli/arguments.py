@@ -39,7 +39,7 @@ def named_files(flag: str, groups: Iterable[list[str]]) -> dict[str, list[Path]]
     return files
 
 
-def add_seed(parser: argparse.ArgumentParser) -> None:
+def add_seed(parser: argparse._ActionsContainer) -> None:
     def seed(text: str) -> int:
         if not text.isdecimal() or int(text) >= 2**32:
             raise argparse.ArgumentTypeError(f"must be a whole number below 2**32, not {text!r}")
@@ -54,7 +54,7 @@ def add_output_file(parser: argparse.ArgumentParser, kind: str, required: bool =
     parser.add_argument("--overwrite", action="store_true", help="replace the output file")
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
 
 

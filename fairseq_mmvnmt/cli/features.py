@@ -77,17 +77,12 @@ def add_parser(commands: Any) -> None:
 def run_extract(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.images.photos import find_photos
 
-    journal = Path(f"{args.output}.partial")
-    with new_file(args.output, args.overwrite) as store:
-        photos = find_photos(args.photos, args.root)
+    photos = find_photos(args.photos, args.root)
 
-        from fairseq_mmvnmt.images.extraction import extract
-        from fairseq_mmvnmt.images.extractor import Extractor
+    from fairseq_mmvnmt.images.extraction import extract_store
 
-        extractor = Extractor(args.model, args.weights, chosen_device(args))
-        extractor.batch_size = args.batch_size or extractor.batch_size
-        extract(photos, extractor, store, journal, args.skip_unreadable)
-    journal.unlink()
+    options = args.overwrite, args.batch_size, args.skip_unreadable
+    extract_store(photos, args.model, args.weights, chosen_device(args), args.output, *options)
 
 
 def run_import(args: argparse.Namespace) -> None:

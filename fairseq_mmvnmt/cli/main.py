@@ -20,12 +20,14 @@ from fairseq_mmvnmt.cli import (
     probe,
     rescore,
     score,
+    train,
     translate,
 )
 from fairseq_mmvnmt.errors import InputError, report
 from fairseq_mmvnmt.modules.allocator import keep_freed_memory
 
 _COMMANDS = (
+    train,
     prepare,
     features,
     translate,
@@ -44,14 +46,17 @@ _COMMANDS = (
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="mmvnmt",
-        description="Multimodal translation and n-best rescoring. "
-        "Training and search run through fairseq-train and fairseq-generate.",
+        description="Multimodal translation and n-best rescoring.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_parser(commands)
-    args = parser.parse_args(arguments)
+    args, unknown = parser.parse_known_args(arguments)
+    if "passed_on" in args:
+        args.passed_on = [word for word in unknown if word != "--"]
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
 
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     logging.getLogger("fairseq_mmvnmt").setLevel(logging.INFO)

@@ -1,12 +1,17 @@
 """`mmvnmt prepare`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli.arguments import by_name, positive
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.subwords import MAX_TOKENS
+
+if TYPE_CHECKING:
+    from fairseq_mmvnmt.data.prepare_images import ImageInputs
+    from fairseq_mmvnmt.data.prepare_text import TextInputs
 
 _STANDARD_SPLITS = ("train", "valid", "test")
 
@@ -18,10 +23,20 @@ def add_parser(commands: Any) -> None:
         description="Make a data folder for fairseq, or add splits to one made earlier.",
     )
     parser.set_defaults(run=run)
-    parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
-    parser.add_argument("-t", "--target-lang", required=True, metavar="LANG")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DATA")
+    text, form = add_corpus(parser, languages_required=True)
+    form.add_argument(
+        "--case-marks",
+        action="store_true",
+        help="for raw text: model it in lower case, with marks that restore its capitals",
+    )
+    text.add_argument("--split-digits", action="store_true", help="make each digit a subword")
 
+
+def add_corpus(parser: argparse.ArgumentParser, languages_required: bool) -> tuple[Any, Any]:
+    """The options that `train` shares. Returns the group for text, and that for its form."""
+    parser.add_argument("-s", "--source-lang", required=languages_required, metavar="LANG")
+    parser.add_argument("-t", "--target-lang", required=languages_required, metavar="LANG")
     text = parser.add_argument_group("text: PREFIX.LANG, PREFIX.LANG.gz or PREFIX.LANG.xz")
     for split in _STANDARD_SPLITS:
         text.add_argument(f"--{split}", metavar="PREFIX")
@@ -29,7 +44,7 @@ def add_parser(commands: Any) -> None:
         "--split", action="append", default=[], metavar="NAME=PREFIX", help="a further split"
     )
     text.add_argument(
-        "--vocab-size", type=positive, metavar="N", help="joint subwords, at most (default: 8000)"
+        "--vocab-size", type=positive, metavar="N", help="joint subwords, at most (prepare: 8000)"
     )
     text.add_argument(
         "--max-subwords",
@@ -78,10 +93,21 @@ def add_parser(commands: Any) -> None:
     images.add_argument(
         "--extractor", default="", metavar="NAME", help="what made the features, such as resnet50"
     )
+    return text, state
 
 
 def run(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.data.prepare import prepare
+
+    text, images = corpus_inputs(args)
+    prepare(
+        replace(text, case_marks=args.case_marks, split_digits=args.split_digits),
+        images,
+        args.output,
+    )
+
+
+def corpus_inputs(args: argparse.Namespace) -> tuple["TextInputs", "ImageInputs"]:
     from fairseq_mmvnmt.data.prepare_images import ImageInputs
     from fairseq_mmvnmt.data.prepare_text import TextInputs
 
@@ -107,4 +133,4 @@ def run(args: argparse.Namespace) -> None:
         names=args.feature_names,
         extractor=args.extractor,
     )
-    prepare(text, images, args.output)
+    return text, images

@@ -9,6 +9,7 @@ from typing import Any
 
 from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS
 from fairseq_mmvnmt.errors import InputError, SentenceError
+from fairseq_mmvnmt.text.casing import Casing
 from fairseq_mmvnmt.text.form.style import TextStyle
 from fairseq_mmvnmt.text.moses import detokenize, tokenize_like_multi30k
 from fairseq_mmvnmt.text.subwords import MAX_TOKENS, Subwords, subword_scheme
@@ -35,6 +36,7 @@ class Codec:
     multi30k_form: bool = False  # lower-cased, normalised and tokenised by this plugin's rules
     subwords: Subwords | None = None
     bpe_codes: str | None = None  # subword-nmt's
+    casing: Casing | None = None
 
     def in_own_form(self, sentences: Sequence[str]) -> list[str]:
         """As the training text would have them, whatever form they come in."""
@@ -48,7 +50,8 @@ class Codec:
         else:
             sentences = self.in_own_form(sentences)
         if self.subwords is not None:
-            ids = [[self._piece_ids[i] for i in line] for line in self.subwords.encode(sentences)]
+            marked = list(map(self.casing.mark, sentences)) if self.casing else sentences
+            ids = [[self._piece_ids[i] for i in line] for line in self.subwords.encode(marked)]
         else:
             if self.bpe_codes is not None:
                 sentences = [self._bpe.segment(line.replace("@@ ", "")) for line in sentences]
@@ -62,6 +65,8 @@ class Codec:
     def decode(self, sentences: Iterable[Tokens], as_stored: bool) -> list[str]:
         """`as_stored` leaves them in the training text's form."""
         lines = list(map(self.vocabulary.text, sentences))
+        if self.casing:
+            return list(map(self.casing.restore, lines))
         return (
             list(detokenize(lines, self.language))
             if self.multi30k_form and not as_stored

@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.text.casing import Casing
 from fairseq_mmvnmt.text.subwords import Subwords
 
-VERSION = 1
+VERSION = 2  # version 1 has no case marks
 RECORD = "prepared.json"
 SUBWORDS = "sentencepiece.model"
+CASING = "casing.json"
 BPE_CODES = "bpe.codes"  # subword-nmt's, in a folder that the user made
 
 
@@ -20,6 +22,7 @@ class FolderRecord:
     target: str
     tokenized: bool  # lower-cased, normalised and tokenised as Multi30k is
     splits: dict[str, int]  # sentences in each
+    case_marks: bool = False  # the binary data is in lower case, with marks; see `Casing`
 
     @staticmethod
     def read(folder: Path) -> "FolderRecord | None":
@@ -53,3 +56,26 @@ def read_subwords(folder: Path) -> Subwords:
         return Subwords((folder / SUBWORDS).read_bytes())
     except RuntimeError:
         raise InputError(f"{folder / SUBWORDS} is not a SentencePiece model.") from None
+
+
+def read_casings(folder: Path) -> dict[str, Casing]:
+    """By language."""
+    try:
+        fields = json.loads((folder / CASING).read_bytes())
+        return {language: Casing(**casing) for language, casing in fields.items()}
+    except FileNotFoundError:
+        raise InputError(lacks(folder, CASING)) from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / CASING} is damaged: {error}") from None
+
+
+def write_casings(folder: Path, casings: dict[str, Casing]) -> None:
+    fields = {language: asdict(casing) for language, casing in casings.items()}
+    (folder / CASING).write_bytes(json.dumps(fields, ensure_ascii=False).encode())
+
+
+def lacks(folder: Path, name: str) -> str:
+    return (
+        f"`mmvnmt prepare` made {folder}, and its {name} is missing. Without that, text would "
+        "not be prepared as in training. Copy the whole folder, or use `mmvnmt export`."
+    )

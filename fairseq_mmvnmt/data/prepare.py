@@ -16,14 +16,17 @@ from fairseq_mmvnmt.data.folder import (
     SUBWORDS,
     FolderRecord,
     is_training,
+    read_casings,
     read_subwords,
+    write_casings,
 )
 from fairseq_mmvnmt.data.prepare_images import ImageInputs, gather_images
 from fairseq_mmvnmt.data.prepare_text import TextInputs, copy_text
-from fairseq_mmvnmt.data.split_files import SplitFiles
+from fairseq_mmvnmt.data.split_files import SplitFiles, marked_lines
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import PARTIAL, locked_folder, scratch_folder
 from fairseq_mmvnmt.images.store import STORE_NAME
+from fairseq_mmvnmt.text.casing import CASE_MARKS, Casing
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.subwords import Subwords
 
@@ -47,20 +50,19 @@ def prepare(text: TextInputs, images: ImageInputs, output: Path) -> None:
 def _fill(
     work: Path, text: TextInputs, images: ImageInputs, output: Path, before: FolderRecord | None
 ) -> None:
-    record = before or FolderRecord(text.source, text.target, text.tokenize or text.tokenized, {})
+    record = before or FolderRecord(
+        text.source, text.target, text.tokenize or text.tokenized, {}, text.case_marks
+    )
     languages = text.source, text.target
     copied = copy_text(text, work, output if before else None)
     gathered = gather_images(images, copied.counts, output if before else None)
     if before:
-        subwords = read_subwords(output)
+        subwords, casings = read_subwords(output), read_casings(output) if before.case_marks else {}
     else:
-        lines = itertools.chain(*(read_lines(work / f"train.{lang}") for lang in languages))
-        subwords = Subwords.train(lines, text.vocabulary or DEFAULT_VOCABULARY)
-        (work / SUBWORDS).write_bytes(subwords.model)
-        logger.info(f"learnt {len(subwords.pieces):,} subwords")
+        subwords, casings = _learn_splitting(work, text)
 
     new, old = (
-        SplitFiles(folder, record, languages, subwords, text.max_tokens)
+        SplitFiles(folder, record, languages, subwords, casings, text.max_tokens)
         for folder in (work, output)
     )
     added = [new.add(split, origins) for split, origins in copied.origins.items()]
@@ -81,6 +83,19 @@ def _fill(
             write_dictionary(work / f"dict.{language}.txt", subwords, piece_counts)
     counts = {split: int(marks.sum()) for split, marks in kept.items()}
     replace(record, splits=record.splits | counts).write(work)
+
+
+def _learn_splitting(work: Path, text: TextInputs) -> tuple[Subwords, dict[str, Casing]]:
+    languages, casings = (text.source, text.target), {}
+    if text.case_marks:
+        casings = {lang: Casing.learn(read_lines(work / f"train.{lang}")) for lang in languages}
+        write_casings(work, casings)
+    lines = itertools.chain(*(marked_lines(work, "train", lang, casings) for lang in languages))
+    size, reserved = text.vocabulary or DEFAULT_VOCABULARY, CASE_MARKS if casings else []
+    subwords = Subwords.train(lines, size, reserved, text.split_digits)
+    (work / SUBWORDS).write_bytes(subwords.model)
+    logger.info(f"learnt {len(subwords.pieces):,} subwords")
+    return subwords, casings
 
 
 def _report_overlaps(added: list[Corpus], old: SplitFiles) -> None:
@@ -159,6 +174,8 @@ def _check_request(text: TextInputs, before: FolderRecord | None, output: Path) 
         )
     if text.vocabulary is not None:
         raise InputError(f"{output} already has its subwords, so --vocab-size cannot apply.")
+    if text.case_marks and not before.case_marks:
+        raise InputError(f"{output} was made without --case-marks, so they cannot apply.")
     if before.tokenized and not (text.tokenize or text.tokenized):
         raise InputError(
             f"{output} holds tokenised text. Pass --tokenize if the new text is raw, "

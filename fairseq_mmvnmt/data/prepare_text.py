@@ -31,6 +31,8 @@ class TextInputs:
     vocabulary: int | None = None
     max_tokens: int = MAX_TOKENS
     accept_corpus: bool = False
+    case_marks: bool = False
+    split_digits: bool = False
 
 
 @dataclass
@@ -44,7 +46,7 @@ def copy_text(text: TextInputs, work: Path, existing: Path | None) -> CopiedText
     """Write each split's sentences, as the model will see them, to `work`."""
     copied = CopiedText()
     for split in sorted(text.prefixes, key=lambda split: split != "train"):
-        copied.origins[split] = _find_files(text, split)
+        copied.origins[split] = find_files(text, split)
         counts = {}
         for language, path in copied.origins[split].items():
             training, copy = (existing or work) / f"train.{language}", work / f"{split}.{language}"
@@ -65,7 +67,7 @@ def copy_text(text: TextInputs, work: Path, existing: Path | None) -> CopiedText
     return copied
 
 
-def _find_files(text: TextInputs, split: str) -> dict[str, Path]:
+def find_files(text: TextInputs, split: str) -> dict[str, Path]:
     found = {}
     for language in (text.source, text.target):
         plain = Path(f"{text.prefixes[split]}.{language}")

@@ -1,7 +1,7 @@
 """The text and the binary files of the splits in a folder of `mmvnmt prepare`'s."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,17 @@ from fairseq_mmvnmt.data.corpus import Corpus, Marks
 from fairseq_mmvnmt.data.folder import FolderRecord
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
+from fairseq_mmvnmt.text.casing import Casing
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 from fairseq_mmvnmt.text.subwords import Subwords
+
+
+def marked_lines(
+    folder: Path, split: str, language: str, casings: Mapping[str, Casing]
+) -> Iterator[str]:
+    """A split's text as it is split into subwords."""
+    lines = read_lines(folder / f"{split}.{language}")
+    return map(casings[language].mark, lines) if casings else lines
 
 
 @dataclass(frozen=True)
@@ -20,12 +29,13 @@ class SplitFiles:
     record: FolderRecord
     languages: tuple[str, str]  # in the command's order, which may be the record's reverse
     subwords: Subwords
+    casings: Mapping[str, Casing]  # by language; empty with no case marks
     max_tokens: int
 
     def add(self, split: str, origins: Mapping[str, Path]) -> Corpus:
         """Binarize the text that is here. `origins` has the user's file for each language."""
         for language in origins:
-            lines = read_lines(self.folder / f"{split}.{language}")
+            lines = marked_lines(self.folder, split, language, self.casings)
             binarize(lines, self.subwords, self._prefix(split, language))
         return self._corpus(split, origins)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairseq_mmvnmt.data.binarize import read_side
 from fairseq_mmvnmt.data.codec import Codec, Tokens
+from fairseq_mmvnmt.data.folder import FolderRecord, read_casings
 from fairseq_mmvnmt.data.side import Side
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.vocabulary import Vocabulary
@@ -51,4 +52,7 @@ def stored_sentences(
     sentences = stored_side(prefix, vocabulary, prefix).spread(most)
     if vocabulary.hash == codec.vocabulary.hash:
         return sentences
-    return codec.encode(list(map(vocabulary.text, sentences)))
+    lines = map(vocabulary.text, sentences)
+    if (record := FolderRecord.read(folder)) and record.case_marks:
+        lines = map(read_casings(folder)[codec.language].restore, lines)
+    return codec.encode(list(lines))

@@ -1,7 +1,6 @@
 """Runs the real commands on the synthetic corpus, and reports what the image changed."""
 
 import logging
-import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,16 +10,11 @@ from fairseq_mmvnmt.demo.corpus import Example, write_corpus
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
+from fairseq_mmvnmt.training.fairseq_process import PLUGIN, fairseq_environment, fairseq_program
 
 logger = logging.getLogger(__name__)
 
 SIZES = {"train": 2000, "valid": 100, "test": 200}
-_PACKAGE = Path(__file__).resolve().parents[1]
-_MODULES = {
-    "mmvnmt": "fairseq_mmvnmt",
-    "fairseq-train": "fairseq_cli.train",
-    "fairseq-generate": "fairseq_cli.generate",
-}
 _TASK = "data --task multimodal_translation"
 _TRAIN = (
     f"fairseq-train {_TASK} --criterion elbo --optimizer fused_adam --lr 2e-3 --clip-norm 1 "
@@ -61,16 +55,20 @@ def run_demo(folder: Path) -> str:
 def _run(command: str, output: Path) -> None:
     program, *arguments = command.split()
     if program != "mmvnmt":
-        arguments += ["--user-dir", str(_PACKAGE)]
+        arguments += ["--user-dir", str(PLUGIN)]
     if program == "fairseq-train":  # the corpus is too small to share among GPUs
         arguments += ["--distributed-world-size", "1"]
     logger.info(f"$ {program} {' '.join(arguments)}")
-    search_path = filter(None, [os.environ.get("PYTHONPATH"), str(_PACKAGE.parent)])
+    start = (
+        [sys.executable, "-m", "fairseq_mmvnmt"]
+        if program == "mmvnmt"
+        else fairseq_program(program.removeprefix("fairseq-"))
+    )
     with output.open("wb") as stdout:
         done = subprocess.run(
-            [sys.executable, "-m", _MODULES[program], *arguments],
+            [*start, *arguments],
             cwd=output.parent,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "PYTHONUTF8": "1"},
+            env=fairseq_environment(),
             stdout=stdout,
             stderr=subprocess.PIPE,
             encoding="utf-8",

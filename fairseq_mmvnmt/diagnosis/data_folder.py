@@ -9,7 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_mmvnmt.data.corpus import Corpus
-from fairseq_mmvnmt.data.folder import SUBWORDS, FolderRecord, needs_target, read_subwords
+from fairseq_mmvnmt.data.folder import (
+    SUBWORDS,
+    FolderRecord,
+    needs_target,
+    read_casings,
+    read_subwords,
+)
 from fairseq_mmvnmt.data.stored_text import stored_side
 from fairseq_mmvnmt.diagnosis.corpus_text import examine_text
 from fairseq_mmvnmt.diagnosis.findings import Finding, check
@@ -65,6 +71,8 @@ def _layout(folder: Path, splits: dict[str, dict[str, Path]], dictionaries: _Dic
     if record and (lost := record.splits.keys() - splits.keys()):
         raise InputError(f"The files of {', '.join(sorted(lost))} are missing.")
     pieces = read_subwords(folder).pieces if record else None
+    if record and record.case_marks:
+        read_casings(folder)
     sizes = {}
     for language in sorted({language for sides in splits.values() for language in sides}):
         symbols = dictionaries(language).symbols

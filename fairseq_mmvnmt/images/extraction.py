@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.images.extractor import Extractor
 from fairseq_mmvnmt.images.store import write_store
 from fairseq_mmvnmt.images.tables import NamedRows, Rows, Vectors
@@ -47,6 +48,24 @@ class Journal:
                 file.seek(row * self._size + _KEY_BYTES)
                 file.readinto(vector.data)
         return vectors
+
+
+def extract_store(
+    photos: Mapping[str, Path],
+    model: str,
+    weights: Path | None,
+    device: str,
+    path: Path,
+    overwrite: bool = False,
+    batch_size: int | None = None,
+    skip_unreadable: bool = False,
+) -> None:
+    journal = Path(f"{path}.partial")
+    with new_file(path, overwrite) as store:
+        extractor = Extractor(model, weights, device)
+        extractor.batch_size = batch_size or extractor.batch_size
+        extract(photos, extractor, store, journal, skip_unreadable)
+    journal.unlink()
 
 
 def extract(

@@ -10,7 +10,14 @@ from typing import Any
 import safetensors.torch
 
 from fairseq_mmvnmt.data.codec import Codec
-from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS, read_subwords
+from fairseq_mmvnmt.data.folder import (
+    BPE_CODES,
+    CASING,
+    SUBWORDS,
+    read_casings,
+    read_subwords,
+    write_casings,
+)
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.files import new_folder, sha256
 from fairseq_mmvnmt.portable.bundle import Bundle
@@ -24,15 +31,21 @@ VERSION = 1
 MANIFEST = "model.json"
 _VOCABULARIES = "vocabularies.json"
 _WEIGHTS = "weights-{}.safetensors"
-FILE_PATTERNS = [MANIFEST, _VOCABULARIES, SUBWORDS, BPE_CODES, _WEIGHTS.format("*")]
+FILE_PATTERNS = [MANIFEST, _VOCABULARIES, SUBWORDS, BPE_CODES, CASING, _WEIGHTS.format("*")]
 
 
 def export(bundle: Bundle, path: Path, overwrite: bool) -> None:
     with new_folder(path, overwrite) as folder:
-        for old in path.iterdir() if path.is_dir() else ():
-            if not (any(map(old.match, FILE_PATTERNS)) and (path / MANIFEST).exists()):
-                raise InputError(f"{path} holds {old.name}, which no export wrote, so it is kept.")
+        check_replaceable(path)
         write_exported(bundle, folder)
+
+
+def check_replaceable(path: Path) -> None:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is not a folder, so it cannot be the output.")
+    for old in path.iterdir() if path.exists() else ():
+        if not (any(map(old.match, FILE_PATTERNS)) and (path / MANIFEST).exists()):
+            raise InputError(f"{path} holds {old.name}, which no export wrote, so it is kept.")
 
 
 def write_exported(bundle: Bundle, folder: Path) -> None:
@@ -49,6 +62,8 @@ def write_exported(bundle: Bundle, folder: Path) -> None:
         (folder / SUBWORDS).write_bytes(bundle.source.subwords.model)
     if codes := bundle.source.bpe_codes or bundle.target.bpe_codes:
         (folder / BPE_CODES).write_bytes(codes.encode())
+    if casings := {codec.language: codec.casing for codec in sides.values() if codec.casing}:
+        write_casings(folder, casings)
     manifest = {
         "version": VERSION,
         **{
@@ -103,12 +118,16 @@ def _read(folder: Path, manifest: Any) -> Bundle:
     subwords = read_subwords(checked(SUBWORDS).parent) if SUBWORDS in manifest["sha256"] else None
     codes = checked(BPE_CODES).read_bytes().decode() if BPE_CODES in manifest["sha256"] else None
 
+    casings = read_casings(checked(CASING).parent) if CASING in manifest["sha256"] else {}
+
     def codec(side: str) -> Codec:
         facts, vocabulary = manifest[side], Vocabulary(symbols[side])
         language, multi30k_form = facts["language"], facts["multi30k_form"]
         style = TextStyle(TextForm(**facts["form"]), facts["scripts"], facts["one_sentence_a_line"])
         own_codes = codes if vocabulary.scheme == "subword_nmt" else None
-        return Codec(language, vocabulary, style, multi30k_form, subwords, own_codes)
+        return Codec(
+            language, vocabulary, style, multi30k_form, subwords, own_codes, casings.get(language)
+        )
 
     bundle = Bundle([], codec("source"), codec("target"))
     vocabularies = bundle.source.vocabulary, bundle.target.vocabulary

@@ -37,7 +37,7 @@ def check_same_text(members: Sequence[Any], names: Sequence[object]) -> None:
     """Whether they can share an ensemble. Each has a `source` and a `target` codec."""
     sides = [(member.source, member.target) for member in members]
     languages = ["-".join(codec.language for codec in pair) for pair in sides]
-    splitting = [[(c.vocabulary.hash, c.multi30k_form) for c in pair] for pair in sides]
+    splitting = [[(c.vocabulary.hash, c.multi30k_form, c.casing) for c in pair] for pair in sides]
     for name, direction, way in zip(names, languages, splitting, strict=True):
         if direction != languages[0]:
             raise InputError(f"{name} translates {direction}, not {languages[0]}.")

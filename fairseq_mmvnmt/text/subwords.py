@@ -24,8 +24,10 @@ class Subwords:
         self.pieces: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
 
     @staticmethod
-    def train(lines: Iterable[str], size: int) -> "Subwords":
-        """Learn at most `size` BPE pieces; a small corpus gets fewer."""
+    def train(
+        lines: Iterable[str], size: int, reserved: Sequence[str] = (), split_digits: bool = False
+    ) -> "Subwords":
+        """Learn at most `size` BPE pieces; a small corpus gets fewer. `reserved` stay whole."""
         import sentencepiece
 
         model = io.BytesIO()
@@ -40,6 +42,8 @@ class Subwords:
                 input_sentence_size=_MOST_TRAINING_LINES,
                 character_coverage=1.0,
                 byte_fallback=True,
+                user_defined_symbols=list(reserved),
+                split_digits=split_digits,
                 normalization_rule_name="identity",
                 remove_extra_whitespaces=False,
                 bos_id=0,

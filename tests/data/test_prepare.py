@@ -37,7 +37,7 @@ def loaded(split, arch="mmvnmt"):
     batches(task, split)
     dataset = task.dataset(split)
     text = [task.src_dict.string(dataset.src[i], "sentencepiece") for i in range(len(dataset))]
-    return text, dataset.images and dataset.images.read(dataset.images.rows)[:, 0].tolist()
+    return text, dataset.images and dataset.images.arrays()["real"][:, 0].tolist()
 
 
 def snapshot():

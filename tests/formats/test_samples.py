@@ -13,6 +13,8 @@ import pytest
 import torch
 
 from fairseq_mmvnmt.data import folder
+from fairseq_mmvnmt.data.folder_codecs import folder_codecs
+from fairseq_mmvnmt.data.stored_text import stored_sentences
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images import store
 from fairseq_mmvnmt.portable import exported
@@ -45,7 +47,10 @@ def test_every_current_version_has_a_sample():
     assert Path(f"model-{exported.VERSION}").exists()
     assert Path(f"mapping-{mapping.VERSION}.npz").exists()
     assert Path(f"weights-{weights.VERSION}.json").exists()
-    assert json.loads(Path("data/prepared.json").read_text())["version"] == folder.VERSION
+    assert (
+        json.loads(Path(f"data-{folder.VERSION}/prepared.json").read_text())["version"]
+        == folder.VERSION
+    )
     with h5py.File("data/images.h5") as file:
         assert file.attrs["version"] == store.VERSION
 
@@ -82,6 +87,16 @@ def test_an_old_checkpoint_is_averaged_and_warm_starts_with_its_scores():
         output = fairseq("generate", f"data {TASK} --cpu --path {path} --score-reference")
         scores = [nbest[0][0] for nbest in hypotheses(output).values()]
         assert scores == pytest.approx(SCORES["mmvnmt-1.pt"], abs=1e-4)
+
+
+def test_a_folder_with_case_marks_gives_its_text_back():
+    _, codec = folder_codecs(Path("data-2"), "en", "de")
+    stored, lines = (
+        stored_sentences(Path("data-2"), "train", codec, "en"),
+        list(read_lines(Path("data-2/train.de"))),
+    )
+    assert codec.decode(stored, as_stored=True) == lines
+    assert codec.encode(lines) == stored
 
 
 def test_training_resumes_from_version_1_but_not_as_another_model():

@@ -1,0 +1,154 @@
+"""`mmvnmt train`."""
+
+import argparse
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device, positive
+from fairseq_mmvnmt.cli.models import add_user_dir
+from fairseq_mmvnmt.cli.prepare import add_corpus, corpus_inputs
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.files import locked, sha256
+
+logger = logging.getLogger(__name__)
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "train",
+        help="from raw text, and any photographs, to an exported model",
+        description="Prepare the corpus, train with fairseq-train, and export the checkpoint that "
+        "is best on the validation set. Run it again to go on after a stop. Any other option is "
+        "passed on to fairseq-train.",
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run, passed_on=[])
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL")
+    parser.add_argument("--overwrite", action="store_true", help="replace another job's model")
+    add_corpus(parser, languages_required=False)
+    parser.add_argument(
+        "--root", type=Path, help="the folder of the photographs that --images lists"
+    )
+    parser.add_argument(
+        "--extractor-weights", type=Path, metavar="FILE", help="instead of a download"
+    )
+    parser.add_argument("--data", type=Path, help="a prepared folder, instead of the text")
+
+    training = parser.add_argument_group("training")
+    length = training.add_mutually_exclusive_group()
+    length.add_argument(
+        "--updates",
+        "--max-update",
+        type=positive,
+        metavar="N",
+        help="default: from the corpus's size",
+    )
+    length.add_argument("--minutes", type=_minutes, help="of training, which is timed to fit them")
+    training.add_argument(
+        "--arch", "-a", help="default: cgru_tuned, and then mmvnmt_tuned if there are images"
+    )
+    training.add_argument(
+        "--start-from", "--warm-start", metavar="MODEL", help="one that was trained on --data"
+    )
+    training.add_argument(
+        "--keep", choices=["best", "last"], default="best", help="which checkpoint (default: best)"
+    )
+    add_user_dir(training)
+    add_seed(training)
+    add_device(training)
+
+
+def _minutes(text: str) -> float:
+    if not 0 < float(text) < 1e7:
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text!r}")
+    return float(text)
+
+
+def run(args: argparse.Namespace) -> None:
+    from fairseq_mmvnmt.portable.exported import MANIFEST, check_replaceable
+    from fairseq_mmvnmt.training.work_folder import WorkFolder
+
+    _check_options(args)
+    model = args.output.resolve() if args.output.name in ("", "..") else args.output
+    check_replaceable(model)
+    with locked(model.with_name(f"{model.name}.work")):
+        work = WorkFolder.open(model, _identity(args), args.overwrite)
+        if not (work.exported and (model / MANIFEST).exists()):
+            _train(args, work, model)
+    logger.info(f"{model} is trained. Try: mmvnmt translate --path {model} 'A sentence.'")
+
+
+def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
+    from fairseq_mmvnmt.data.folder_codecs import folder_languages
+    from fairseq_mmvnmt.images.source import ImageSource
+    from fairseq_mmvnmt.images.store import STORE_NAME
+    from fairseq_mmvnmt.portable.loading import read_one_model
+    from fairseq_mmvnmt.training import recipe
+    from fairseq_mmvnmt.training.commands import Commands
+    from fairseq_mmvnmt.training.corpus import make_data
+    from fairseq_mmvnmt.training.job import Training
+
+    data = args.data or work.path / "data"
+    if not (args.data or data.exists()):
+        photos = ImageSource(
+            root=args.root,
+            extractor=args.extractor,
+            extractor_weights=args.extractor_weights,
+            device=chosen_device(args),
+        )
+        make_data(*corpus_inputs(args), photos, args.seed, data)
+    languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
+    if args.arch or args.start_from:
+        name = args.arch or read_one_model(args.start_from).description.architecture
+        stages = [recipe.Stage("model", name)]
+    elif (data / STORE_NAME).exists() or "--image-features" in args.passed_on:
+        stages = recipe.WITH_IMAGES
+    else:
+        stages = recipe.TEXT_ALONE
+    commands = Commands(data, languages, args.seed, args.cpu, args.user_dir, args.passed_on)
+    Training(work, commands, stages, args.start_from, args.keep).run(
+        args.updates, args.minutes, model
+    )
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    corpus = args.train or args.valid or args.test or args.split or args.images or args.features
+    if bool(args.data) == bool(corpus):
+        raise InputError("Pass the text, as --train and --valid, or else a prepared --data folder.")
+    if bool(args.source_lang) != bool(args.target_lang) or not (args.source_lang or args.data):
+        raise InputError("Pass both languages, as -s and -t.")
+    if args.start_from and not args.data:
+        raise InputError("--start-from needs --data, a folder with that model's subwords.")
+    if args.root and not args.images:
+        raise InputError("--root needs each sentence's photograph: pass --images SPLIT=LIST.")
+    if taken := {"--save-dir", "--checkpoint-suffix", "--no-save", "--log-format"} & {
+        w.partition("=")[0] for w in args.passed_on
+    }:
+        raise InputError(
+            f"`mmvnmt train` sets {min(taken)} itself. For another, use fairseq-train."
+        )
+
+
+def _identity(args: argparse.Namespace) -> str:
+    """Changes with any option, and with the text or the model that one names."""
+    from fairseq_mmvnmt.data.prepare_text import find_files
+    from fairseq_mmvnmt.portable.exported import MANIFEST
+
+    if args.data:
+        files = [
+            path for end in ("idx", "bin", "images") for path in args.data.glob(f"train*.{end}")
+        ]
+    else:
+        text, images = corpus_inputs(args)
+        files = [path for split in text.prefixes for path in find_files(text, split).values()]
+        files += images.lists.values()
+    if args.start_from:
+        files += filter(Path.is_file, [Path(args.start_from), Path(args.start_from, MANIFEST)])
+    options = {
+        k: v for k, v in vars(args).items() if k not in ("run", "overwrite", "output", "cpu")
+    }
+    return hashlib.sha256(
+        repr((sorted(options.items()), sorted(map(sha256, files)))).encode()
+    ).hexdigest()

@@ -1,0 +1,105 @@
+"""The fairseq-train command of each stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fairseq_mmvnmt.data.stored_text import find_prefix, stored_side
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.modules.options import flag
+from fairseq_mmvnmt.portable.architectures import find_architecture
+from fairseq_mmvnmt.portable.loading import read_one_model
+from fairseq_mmvnmt.text.vocabulary import Vocabulary
+from fairseq_mmvnmt.training import recipe
+from fairseq_mmvnmt.training.fairseq_process import PLUGIN
+
+_NEVER = 10**9
+_MOST_BETWEEN_SAVES = 1000  # updates
+
+
+@dataclass(frozen=True)
+class Commands:
+    data: Path
+    languages: tuple[str, str]
+    seed: int
+    cpu: bool
+    user_dir: Path | None
+    passed_on: Sequence[str]  # the user's own, which come last and so win
+
+    @cached_property
+    def batches(self) -> float:
+        """In an epoch, roughly."""
+        tokens, number = 0, 0
+        while prefixes := self._prefixes(f"train{number or ''}"):
+            pairs = zip(prefixes, self._vocabularies, strict=True)
+            tokens += np.max([stored_side(p, words, p).sizes for p, words in pairs], 0).sum()
+            number += 1
+        if not tokens:
+            raise InputError(f"{self.data} has no train split in {' and '.join(self.languages)}.")
+        return max(1, tokens / recipe.BATCH_TOKENS)
+
+    def of(
+        self, stage: recipe.Stage, updates: int, all_updates: int, start: str | None, folder: Path
+    ) -> list[str]:
+        ranks = 1 if self.cpu else max(1, torch.cuda.device_count())
+        between_saves = min(-(-updates // 10), _MOST_BETWEEN_SAVES)
+        options = {
+            "--user-dir": self.user_dir or PLUGIN,
+            "-s": self.languages[0],
+            "-t": self.languages[1],
+            "--arch": stage.architecture,
+            **self._model_options(stage.architecture, all_updates, start),
+            **recipe.COMMON_OPTIONS,
+            "--warmup-updates": max(1, min(recipe.WARM_UP, updates // 3)),
+            "--total-num-update": updates,
+            "--max-update": updates,
+            "--max-tokens": max(256, recipe.BATCH_TOKENS // ranks),
+            "--max-tokens-valid": recipe.BATCH_TOKENS,
+            "--distributed-world-size": ranks,
+            "--cpu": self.cpu,
+            "--seed": self.seed,
+            "--warm-start": start,
+            "--save-dir": folder,
+            "--save-interval-updates": between_saves,
+            "--keep-interval-updates": 1,
+            "--no-epoch-checkpoints": True,
+            "--save-interval": _NEVER,
+            "--validate-interval": _NEVER,
+            "--log-format": "json",
+            "--log-interval": 10,
+            **stage.options,
+        }
+        words = [str(self.data)]
+        for name, value in options.items():
+            if value is not None and value is not False:
+                words += [name] if value is True else [name, str(value)]
+        return [*words, *self.passed_on]
+
+    def _model_options(self, name: str, updates: int, start: str | None) -> dict[str, object]:
+        """Of those that this architecture has. What its weights mean is as in the `start`."""
+        architecture, (source, target) = find_architecture(name), self._vocabularies
+        chosen = {
+            "share_all_embeddings": source.hash == target.hash,
+            "dropout": recipe.dropout(updates / self.batches),
+        }
+        defaults = architecture.complete({})
+        if start is not None:
+            saved = read_one_model(start).description.options
+            for entry, _, _ in architecture.option_fields:
+                if entry.name in saved and not entry.metadata.get("adjustable"):
+                    chosen[entry.name] = saved[entry.name]
+        return {flag(k): value for k, value in chosen.items() if defaults.get(k, value) != value}
+
+    @cached_property
+    def _vocabularies(self) -> list[Vocabulary]:
+        return [Vocabulary.read(self.data / f"dict.{language}.txt") for language in self.languages]
+
+    def _prefixes(self, split: str) -> list[Path]:
+        found = [
+            find_prefix(self.data, split, *pair) for pair in (self.languages, self.languages[::-1])
+        ]
+        return [prefix for prefix in found if prefix] if all(found) else []

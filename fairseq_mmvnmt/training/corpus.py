@@ -1,0 +1,105 @@
+"""From the user's text and photographs to the data folder that `mmvnmt train` trains on."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fairseq_mmvnmt.data.folder import FolderRecord, is_training
+from fairseq_mmvnmt.data.prepare import prepare
+from fairseq_mmvnmt.data.prepare_images import ImageInputs
+from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.files import scratch_folder
+from fairseq_mmvnmt.images.source import ImageSource
+from fairseq_mmvnmt.images.splits import image_list_path
+from fairseq_mmvnmt.images.tables import without_id
+from fairseq_mmvnmt.text.lines import read_lines, write_lines
+from fairseq_mmvnmt.training import recipe
+from fairseq_mmvnmt.training.copying_pairs import copying_pairs
+
+logger = logging.getLogger(__name__)
+
+Pair = tuple[str, str, str]  # a source, its target, and its image's name or nothing
+
+
+def make_data(
+    text: TextInputs, images: ImageInputs, photos: ImageSource, seed: int, data: Path
+) -> None:
+    """`data` appears only when it is whole. A rerun extracts only the photographs that are left."""
+    if "valid" not in text.prefixes or "train" not in text.prefixes:
+        raise InputError("Training needs --train and --valid, or a prepared folder as --data.")
+    pairs = 0
+    characters: set[str] = set()
+    for path in find_files(text, "train").values():
+        for pairs, line in enumerate(read_lines(path), 1):  # noqa: B007 (it counts them)
+            characters.update(line)
+    text = replace(
+        text,
+        vocabulary=text.vocabulary or recipe.subwords(pairs, len(characters)),
+        case_marks=not (text.tokenize or text.tokenized),
+        split_digits=True,
+    )
+    with scratch_folder(data.parent) as scratch:
+        if images.lists and not (images.features or images.split_features):
+            prepare(text, ImageInputs(), scratch / "text")  # a fault shows before hours of work
+            images = replace(
+                images, features=_extracted(images.lists, photos, data.parent), extractor=""
+            )
+        prepare(text, images, scratch / "data")
+        sources, targets, names = training_pairs(scratch / "data", text.source, text.target)
+        made = [(x, y, names[i]) for i, x, y in copying_pairs(sources, targets, seed)]
+        logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
+        add_training_pairs(scratch / "data", text.source, text.target, made)
+        (scratch / "data").replace(data)
+
+
+def training_pairs(data: Path, source: str, target: str) -> tuple[list[str], list[str], list[str]]:
+    sources, targets = (list(read_lines(data / f"train.{lang}")) for lang in (source, target))
+    listed = image_list_path(data, "train")
+    return sources, targets, list(read_lines(listed)) if listed.exists() else [""] * len(sources)
+
+
+def add_training_pairs(data: Path, source: str, target: str, pairs: Iterable[Pair]) -> None:
+    """As the next of train1, train2 and so on, which fairseq joins to train."""
+    record = FolderRecord.read(data)
+    if not (columns := list(zip(*pairs, strict=True))) or record is None:
+        return
+    split = f"train{sum(map(is_training, record.splits))}"
+    with scratch_folder(data.parent) as scratch:
+        for ending, lines in zip((source, target, "images"), columns, strict=True):
+            write_lines(scratch / f"{split}.{ending}", lines)
+        text = TextInputs(
+            source, target, {split: scratch / split}, record.tokenized, accept_corpus=True
+        )
+        has_images = image_list_path(data, "train").exists()
+        logging.disable(
+            logging.WARNING
+        )  # its remarks would be about pairs that the user never wrote
+        try:
+            prepare(
+                text, ImageInputs({split: scratch / f"{split}.images"} if has_images else {}), data
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+
+
+def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path) -> Path:
+    """A store of the listed photographs. A sentence whose photograph is missing has no image."""
+    from fairseq_mmvnmt.images.extraction import extract_store
+
+    store = work / "photographs.h5"
+    found: dict[str, Path] = {}
+    for listed in lists.values():
+        names = [line.strip() for line in read_lines(listed)]
+        paths = zip(names, photos.photographs(names, listed), strict=True)
+        here = {without_id(name): path for name, path in paths if path and path.is_file()}
+        if any(names) and not here:
+            raise InputError(
+                f"None of the photographs in {listed} is in {photos.root or listed.parent}."
+            )
+        found |= here
+    if not store.exists():
+        model = photos.extractor or recipe.EXTRACTOR
+        extract_store(found, model, photos.extractor_weights, photos.device, store)
+    return store

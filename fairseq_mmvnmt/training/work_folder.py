@@ -1,0 +1,57 @@
+"""`MODEL.work`, in which a training keeps all that it needs to go on after a stop."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from fairseq_mmvnmt.errors import InputError, check_version
+from fairseq_mmvnmt.files import new_file
+
+VERSION = 1
+_RECORD = "result.json"
+
+
+@dataclass
+class WorkFolder:
+    path: Path
+    job: str  # a hash of the inputs and the options
+    updates: int | None = None  # of all stages, once that is decided
+    finished_stages: list[str] = field(default_factory=list)
+    seconds: float = 0  # of training so far
+    exported: bool = False
+
+    @staticmethod
+    def open(model: Path, job: str, overwrite: bool) -> "WorkFolder":
+        """The caller holds the lock."""
+        path = model.with_name(f"{model.name}.work")
+        earlier = WorkFolder._read(path) if (path / _RECORD).exists() else None
+        if earlier and earlier.job == job:
+            return earlier
+        if earlier is None and path.exists() and any(path.glob("[!.]*")):
+            raise InputError(f"{path} exists, and `mmvnmt train` did not make it.")
+        has_work = earlier and (earlier.seconds or earlier.finished_stages)
+        if (has_work or (model.exists() and any(model.iterdir()))) and not overwrite:
+            raise InputError(
+                f"{path if has_work else model} is from other files or options. Choose another "
+                "name, or pass --overwrite to start again."
+            )
+        if earlier:
+            shutil.rmtree(path)
+        (work := WorkFolder(path, job)).save()
+        return work
+
+    def save(self) -> None:
+        fields = {"version": VERSION, **asdict(self)}
+        del fields["path"]
+        with new_file(self.path / _RECORD, overwrite=True) as partial:
+            partial.write_text(json.dumps(fields, indent=2) + "\n")
+
+    @staticmethod
+    def _read(path: Path) -> "WorkFolder":
+        try:
+            fields = dict(json.loads((path / _RECORD).read_bytes()))
+            check_version(fields.pop("version", None), VERSION, path / _RECORD)
+            return WorkFolder(path, **fields)
+        except (json.JSONDecodeError, TypeError) as error:
+            raise InputError(f"{path / _RECORD} is damaged: {error}") from None

@@ -1,0 +1,147 @@
+"""`mmvnmt train`, through the real command."""
+
+import json
+import random
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+from fairseq_mmvnmt import Translator
+from fairseq_mmvnmt.training.copying_pairs import copying_pairs
+from tests.helpers import SMALL, TASK, fairseq, hypotheses, mmvnmt, write, write_photos
+
+PEOPLE = {"man": "Mann", "dog": "Hund", "boy": "Junge", "bird": "Vogel", "cook": "Koch"}
+VERBS = {"sees": "sieht", "paints": "malt", "finds": "findet", "wants": "will", "has": "hat"}
+THINGS = {"bread": "Brot", "water": "Wasser", "wood": "Holz", "grass": "Gras", "ice": "Eis"}
+QUICK = f"{SMALL} --cpu --max-tokens 200 --lr 2e-2 --dropout 0 --autocast off"
+
+
+def corpus_of(size, seed):
+    draws = random.Random(seed)
+    rows = [
+        [draws.choice(list(part.items())) for part in (PEOPLE, VERBS, THINGS)] for _ in range(size)
+    ]
+    return [
+        [f"{article} {' '.join(word[side] for word in row)}." for row in rows]
+        for side, article in enumerate(["A", "Ein"])
+    ]
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("raw")
+    for seed, (split, size) in enumerate({"train": 300, "valid": 20}.items()):
+        for language, lines in zip(("en", "de"), corpus_of(size, seed), strict=True):
+            write(folder / f"{split}.{language}", lines)
+    return f"-s en -t de --train {folder}/train --valid {folder}/valid"
+
+
+@pytest.fixture(scope="module")
+def model(text, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    assert mmvnmt(f"train {text} -o {folder} --updates 150 {QUICK}") == 0
+    return folder
+
+
+def test_raw_text_becomes_a_model_that_writes_cased_text(model, tmp_path):
+    sources, targets = corpus_of(20, seed=7)
+    assert Translator.load(shutil.copytree(model, tmp_path / "moved")).translate(sources) == targets
+    work = model.with_name("model.work")
+    assert [path.name for path in work.rglob("*.pt")] == ["checkpoint_best.pt"]
+    assert json.loads((work / "result.json").read_text())["updates"] == 150
+
+
+def test_fairseqs_commands_and_the_probes_reader_restore_the_case(model):
+    work = model.with_name("model.work")
+    options = (
+        f"--path {work}/text/checkpoint_best.pt --gen-subset valid --post-process sentencepiece"
+    )
+    found = hypotheses(fairseq("generate", f"{work}/data {TASK} --cpu {options}"))
+    assert [nbest[0][1] for nbest in found.values()] == corpus_of(20, seed=1)[1]
+    assert mmvnmt(f"doctor {work}/data --path {model}") == 0
+
+
+def test_a_rerun_does_nothing_and_another_job_is_refused(text, model, capsys):
+    before = (model / "model.json").stat().st_mtime_ns
+    assert mmvnmt(f"train {text} -o {model} --updates 150 {QUICK}") == 0
+    assert mmvnmt(f"train {text} -o {model} --updates 151 {QUICK}") == 1
+    assert "is from other files or options" in capsys.readouterr().err
+    assert (model / "model.json").stat().st_mtime_ns == before
+
+
+def test_a_killed_training_goes_on_to_the_same_weights(text, model, tmp_path):
+    line = [
+        sys.executable,
+        "-m",
+        "fairseq_mmvnmt",
+        *f"train {text} -o m --updates 150 {QUICK}".split(),
+    ]
+    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        while not (tmp_path / "m.work/text/checkpoint_last.pt").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+    assert not (tmp_path / "m").exists()
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True)
+    assert "$ fairseq-train m.work/data" in done.stderr
+    assert re.search(r"150/150 .*validation loss", done.stderr) and "INFO" not in done.stderr
+    assert "Loaded checkpoint" in (tmp_path / "m.work/train.log").read_text()
+    assert (tmp_path / "m/model.json").read_text() == (model / "model.json").read_text()
+
+
+def test_photographs_are_extracted_and_a_second_stage_takes_them(text, small_extractor, tmp_path):
+    name, weights = small_extractor
+    write_photos(tmp_path / "photos", ["a.png", "b.png"])
+    lists = [
+        write(tmp_path / s, ["a.png", "b.png", "lost.png", ""] * n)
+        for s, n in (("t", 75), ("v", 5))
+    ]
+    images = f"--images train={lists[0]} --images valid={lists[1]} --root {tmp_path}/photos"
+    images += f" --extractor {name} --extractor-weights {weights}"
+    assert mmvnmt(f"train {text} {images} -o {tmp_path}/m --updates 30 {QUICK}") == 0
+    translator = Translator.load(tmp_path / "m", extractor_weights=weights)
+    first, second = translator.embed(["A man."] * 2, sorted(tmp_path.glob("photos/*"))).z_mean
+    assert (first != second).any()
+    assert translator.engine.models[0].description.architecture == "mmvnmt_tuned"
+
+
+def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
+    data = model.with_name("model.work") / "data"
+    line = f"train --data {data} --start-from {model} --arch vnmt -o {tmp_path}/m"
+    assert mmvnmt(f"{line} --updates 1 --lr 1e-9 --cpu") == 0
+    before, after = (Translator.load(m).score(*corpus_of(5, 3)) for m in (model, tmp_path / "m"))
+    torch.testing.assert_close(
+        [s.log_prob for s in after], [s.log_prob for s in before], atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--no-such-option", "unrecognized arguments: --no-such-option"),
+        ("--save-dir elsewhere", "sets --save-dir itself"),
+        ("--arch lstm", "no architecture named 'lstm'"),
+    ],
+)
+def test_a_faulty_option_gets_one_message(text, tmp_path, capsys, options, message):
+    assert mmvnmt(f"train {text} -o {tmp_path}/m {options}") == 1
+    error = capsys.readouterr().err
+    assert message in error and len(error.splitlines()) < 3
+    assert not (tmp_path / "m").exists()
+
+
+def test_invented_names_and_numbers_replace_a_word_and_its_translation():
+    sources, targets = corpus_of(600, seed=0)
+    dictionary = PEOPLE | VERBS | THINGS | {"A": "Ein"}
+    made = list(copying_pairs(sources, targets, seed=1))
+    assert 50 <= len(made) <= 60
+    for number, source, target in made:
+        assert source != sources[number]
+        assert target[:-1].split() == [dictionary.get(word, word) for word in source[:-1].split()]
+    assert any(re.search(r"\d", source) for _, source, _ in made)
