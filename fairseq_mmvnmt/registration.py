@@ -18,16 +18,14 @@ def register() -> None:
     from fairseq.distributed.utils import _TensorPlaceholder
     from fairseq.utils import import_user_module
 
-    from fairseq_mmvnmt.criterions.elbo import ElboConfig
     from fairseq_mmvnmt.models.name_clashes import check_names_are_free
     from fairseq_mmvnmt.models.translation_model import register_architectures
-    from fairseq_mmvnmt.optim.fused_adam import FusedAdamConfig
     from fairseq_mmvnmt.portable.checkpoints import checkpoint_types
     from fairseq_mmvnmt.tasks.config import MultimodalTranslationConfig
 
     if getattr(import_user_module, "memo", None):
         _settle_into_fairseqs_command()
-    check_names_are_free(MultimodalTranslationConfig, ElboConfig, FusedAdamConfig)
+    check_names_are_free(MultimodalTranslationConfig)
     register_architectures()
     # fairseq calls `torch.load` itself, and a distributed resume sends placeholders of tensors.
     torch.serialization.add_safe_globals([*checkpoint_types(), _TensorPlaceholder])

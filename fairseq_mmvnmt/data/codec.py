@@ -2,6 +2,7 @@
 
 import io
 import logging
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS
 from fairseq_mmvnmt.errors import InputError, SentenceError
 from fairseq_mmvnmt.text.casing import Casing
+from fairseq_mmvnmt.text.form.spelling import compose, joins_a_letter
 from fairseq_mmvnmt.text.form.style import TextStyle
 from fairseq_mmvnmt.text.moses import detokenize, tokenize_like_multi30k
 from fairseq_mmvnmt.text.subwords import MAX_TOKENS, Subwords, subword_scheme
@@ -40,6 +42,7 @@ class Codec:
 
     def in_own_form(self, sentences: Sequence[str]) -> list[str]:
         """As the training text would have them, whatever form they come in."""
+        sentences = [line if line.isascii() else self._familiar(line) for line in sentences]
         if self.multi30k_form:
             return list(tokenize_like_multi30k(sentences, self.language))
         return self.style.imitated_by(sentences, self.language)
@@ -72,6 +75,30 @@ class Codec:
             if self.multi30k_form and not as_stored
             else lines
         )
+
+    def unknown_characters(self, sentence: str) -> list[str]:
+        """Those that the model can only read as bytes, or not at all."""
+        found = (
+            c for c in self._familiar(compose(sentence)) if not c.isascii() and not c.isspace()
+        )
+        return [c for c in dict.fromkeys(found) if not {c, c.lower()} & self._characters]
+
+    def _familiar(self, line: str) -> str:
+        """Unless training had them, drops soft hyphens and the like, and spells ﬁ or Ａ plainly."""
+        if not (foreign := set(line) - self._characters):
+            return line
+        plain = {}
+        for character in foreign:
+            folded = unicodedata.normalize("NFKC", character)
+            if unicodedata.category(character) == "Cf" and not joins_a_letter(character):
+                plain[ord(character)] = ""
+            elif folded.isalnum() and {*folded.lower()} <= self._characters:
+                plain[ord(character)] = folded
+        return line.translate(plain)
+
+    @cached_property
+    def _characters(self) -> set[str]:
+        return set("".join(self.vocabulary.symbols))
 
     def _check_already_split(self, sentences: Sequence[str]) -> None:
         scheme = self.vocabulary.scheme

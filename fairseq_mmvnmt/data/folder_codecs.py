@@ -43,7 +43,13 @@ def folder_codecs(folder: Path, source: str, target: str) -> tuple[Codec, Codec]
         if vocabulary.scheme == "subword_nmt" and (folder / BPE_CODES).exists():
             codes = "\n".join(read_lines(folder / BPE_CODES))
         casing, multi30k_form = casings.get(language), bool(record and record.tokenized)
-        style = _style(find_prefix(folder, "train", language, other), vocabulary, casing)
+        style = _style(
+            find_prefix(folder, "train", language, other),
+            language,
+            vocabulary,
+            casing,
+            multi30k_form,
+        )
         return Codec(language, vocabulary, style, multi30k_form, subwords, codes, casing)
 
     return codec(source, target), codec(target, source)
@@ -57,7 +63,13 @@ def folder_languages(folder: Path) -> tuple[str, str]:
     raise InputError(f"{folder} holds no SPLIT.SRC-TGT.LANG.idx, so it is no data folder.")
 
 
-def _style(train: Path | None, vocabulary: Vocabulary, casing: Casing | None) -> TextStyle:
+def _style(
+    train: Path | None,
+    language: str,
+    vocabulary: Vocabulary,
+    casing: Casing | None,
+    multi30k_form: bool,
+) -> TextStyle:
     """From the training text or, if that was left behind, as far as the symbols show it."""
     words = [vocabulary.text([token]) for token in range(len(vocabulary))]
     if train is None:
@@ -69,7 +81,9 @@ def _style(train: Path | None, vocabulary: Vocabulary, casing: Casing | None) ->
         return TextStyle(replace(form, lowercase=lowercase or None), scripts_of(letters), True)
     side = stored_side(train, vocabulary, train)
     lines = map(vocabulary.text, side.spread(_STYLE_LINES))
-    style = TextStyle.of(list(map(casing.restore, lines) if casing else lines))
+    style = TextStyle.of(
+        list(map(casing.restore, lines) if casing else lines), language, multi30k_form
+    )
     seen = side.symbol_counts()[SPECIAL_PIECES:].nonzero()[0] + SPECIAL_PIECES
     return replace(style, scripts=scripts_of(words[token] for token in seen))
 

@@ -77,9 +77,13 @@ class ImageSource:
         """For the `count` sentences of a command's input, which is the file `text` if any."""
         names = self.names(count, text)
         if self.features and (self.features.is_dir() or self.features.suffix == ".npy"):
+            if self.image:
+                raise InputError(f"{self.features} has a row for each sentence, so drop --image.")
             images = npy_images({self._npy_file(self.features, text): count})
             unnamed = [not name for name in names] if names else False
             return replace(images, rows=np.where(unnamed, NO_IMAGE, images.rows))
+        if names is None and self.root:
+            raise InputError("--root needs the photographs' names: pass --images or --image.")
         if names is None and self.features:
             raise InputError("--image-features needs the images' names: pass --images or --image.")
         return self.of_names(names or [""] * count, self.listed or Path("--image"), needs)
@@ -97,12 +101,14 @@ class ImageSource:
 
     @staticmethod
     def _npy_file(features: Path, text: Path | None) -> Path:
-        """In a folder, test.en has its rows in test.npy."""
+        """In a folder, test.en has its rows in test.npy, and test.2017.en in test.2017.npy."""
         if not features.is_dir():
             return features
         if text is None:
             raise InputError(f"Name the file in {features} that has a row for each sentence.")
-        return features / f"{text.name.partition('.')[0]}.npy"
+        parts = text.name.split(".")
+        names = [".".join([*parts[:length], "npy"]) for length in range(len(parts), 0, -1)]
+        return next(filter(Path.exists, map(features.joinpath, names)), features / names[-1])
 
     def of_names(self, names: Sequence[str], listed: Path, needs: Needs) -> SentenceImages:
         """`names` are the lines of the list `listed`, and empty where there is no image."""

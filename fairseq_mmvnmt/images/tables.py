@@ -154,6 +154,8 @@ def first_rows(table: Table, names: Sequence[str]) -> dict[str, int]:
 def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
     """The image of each sentence; an empty line means none."""
     names = [line.strip() for line in read_lines(path)]
+    if not any(names[sentences:]):
+        del names[sentences:]
     if len(names) != sentences:
         raise InputError(
             f"{split} has {sentences:,} sentences but {path} has {len(names):,} lines.\n"

@@ -76,7 +76,9 @@ class Description:
     def check_weights_mean_the_same(self, other: "Description", origin: object) -> None:
         """Refuse to take weights from `other`. Some options change no tensor's shape."""
         ours, theirs = (find_architecture(d.architecture) for d in (self, other))
-        if theirs.backbone is not ours.backbone or theirs.image not in (None, ours.image):
+        if not issubclass(ours.backbone, theirs.backbone) or (
+            theirs.image and not issubclass(ours.image or object, theirs.image)
+        ):
             raise InputError(
                 f"{origin} ({other.architecture}) has parts that this {self.architecture} lacks."
             )

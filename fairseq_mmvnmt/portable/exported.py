@@ -123,7 +123,12 @@ def _read(folder: Path, manifest: Any) -> Bundle:
     def codec(side: str) -> Codec:
         facts, vocabulary = manifest[side], Vocabulary(symbols[side])
         language, multi30k_form = facts["language"], facts["multi30k_form"]
-        style = TextStyle(TextForm(**facts["form"]), facts["scripts"], facts["one_sentence_a_line"])
+        style = TextStyle(
+            TextForm(**facts["form"]),
+            facts["scripts"],
+            facts["one_sentence_a_line"],
+            facts.get("like_moses", False),
+        )
         own_codes = codes if vocabulary.scheme == "subword_nmt" else None
         return Codec(
             language, vocabulary, style, multi30k_form, subwords, own_codes, casings.get(language)

@@ -58,7 +58,6 @@ class Model:
         """Ready to translate. The caller's random numbers stay as they were."""
         with torch.random.fork_rng([]):
             model = Model(description, source, target)
-        check_finite(list(weights.values()), origin)
         try:
             model.network.load_state_dict(weights)
         except RuntimeError as error:
@@ -67,6 +66,7 @@ class Model:
                 f"The weights of {origin} do not fit its dictionaries, or the present code of "
                 f"{description.architecture}: {detail}"
             ) from None
+        check_finite(list(model.network.parameters()), origin)
         model.network.eval()
         return model
 

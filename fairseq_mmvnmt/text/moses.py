@@ -35,16 +35,14 @@ def tokenize_like_multi30k(lines: Iterable[str], language: str) -> Iterator[str]
     return map(_tokenizer(language), lines)
 
 
-def tokenize(line: str, language: str, keep_case: bool) -> str:
-    """A raw line, for a model whose text was tokenised by other hands."""
-    if not keep_case:
-        return _tokenizer(language)(line)
-    normalizer, tokenizer = _tokenizer(language).moses
-    if any(map(joins_a_letter, line)):  # Moses would split there, so the capitals are put back
-        capitals = iter([c.isupper() for c in line if c.isalpha()])
-        lower = unescape(_tokenizer(language)(line))
-        return escape("".join(c.upper() if c.isalpha() and next(capitals, 0) else c for c in lower))
-    return tokenizer.tokenize(normalizer.normalize(f"{line}\n"), return_str=True)
+def tokenize_keeping_case(line: str, language: str) -> str:
+    """`tokenize_like_multi30k`, with the capitals put back and without escapes."""
+    letters = list(filter(str.isalpha, unescape(line)))
+    lower = unescape(_tokenizer(language)(line))
+    if len(letters) != sum(map(str.isalpha, lower)):
+        return lower
+    original = iter(letters)
+    return "".join(next(original) if character.isalpha() else character for character in lower)
 
 
 def detokenize(lines: Iterable[str], language: str) -> Iterator[str]:
@@ -103,7 +101,7 @@ class _Tokenizer:
         return self._tokenize(f"{unescape(token)} {following}").split()[:1] == [token]
 
     def _tokenize(self, text: str) -> str:
-        normalizer, tokenizer = self.moses
+        normalizer, tokenizer = self._moses
         # One of Moses's rules for quotation marks matches the end of the line.
         text = normalizer.normalize(f"{text}\n")
         marks = "" if text.isascii() else "".join(filter(joins_a_letter, set(text)))
@@ -113,7 +111,7 @@ class _Tokenizer:
         return re.sub(_STAND_IN, lambda _: next(hidden), tokens)
 
     @cached_property
-    def moses(self) -> tuple[Any, Any]:
+    def _moses(self) -> tuple[Any, Any]:
         from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
         return MosesPunctNormalizer(self._language), MosesTokenizer(self._language)

@@ -6,7 +6,7 @@ from functools import cache
 _OPENING = "\"'“„‘«»(¿¡"
 _BOUNDARY = re.compile(
     rf"""(?P<stop>[.!?]+)(?P<closing>["'”’»«“)\]]*)\s+(?=[{_OPENING}]*(?P<next>\w))"""
-    r"|[。！？]+[」』）”]*\s*(?=[「『（“]*\w)"
+    r"|[。！？।]+[」』）”]*\s*(?=[「『（“]*\w)"
 )
 _SHORT_FORM = re.compile(
     r".|.*\..*|[b-df-hj-np-tv-xz]+|approx|dept|inc|etc|ca|lbs?|oz"
@@ -31,13 +31,16 @@ def _ends_one(found: re.Match[str], language: str) -> bool:
         return True
     if stop != "." or found["closing"]:  # as in: "Go!" he says
         return not following.islower() or (stop in "!?" and not found["closing"] and line.islower())
-    word = (
-        line[max(0, found.start() - 30) : found.start()].rpartition(" ")[2].lstrip(_OPENING).lower()
-    )
+    word = line[max(0, found.start() - 30) : found.start()].rpartition(" ")[2].lstrip(_OPENING)
     if word.isdecimal():  # many languages write an ordinal so: am 3. Mai
         return language == "en" and following.isalpha()
+    if word and following.islower() and not line.islower() and not (word.islower() and word[3:]):
+        return False  # on Fifth Ave. at night
+    if word.isupper() and word[1:].isalpha() and following.isupper():
+        return True  # on TV. A dog
+    short = word.lower()
     return not word or not (
-        _SHORT_FORM.fullmatch(word) or word in _abbreviations(language, following.isdecimal())
+        _SHORT_FORM.fullmatch(short) or short in _abbreviations(language, following.isdecimal())
     )
 
 

@@ -15,6 +15,8 @@ RAW = [
     "Anna paints a wall, slowly.",
     "A boy's kite flies, high up.",
     "Bob's bike is red, and new.",
+    "The man's dog waits...",
+    "A man's dog",
 ]
 TOKENISED = [
     "A man &apos;s dog runs , and barks .",
@@ -23,6 +25,8 @@ TOKENISED = [
     "Anna paints a wall , slowly .",
     "A boy &apos;s kite flies , high up .",
     "Bob &apos;s bike is red , and new .",
+    "The man &apos;s dog waits ...",
+    "A man &apos;s dog",
 ]
 LOWER = [line.lower() for line in TOKENISED]
 UNESCAPED = [line.replace("&apos;", "'").replace("&amp;", "&") for line in LOWER]
@@ -38,6 +42,7 @@ def of_dictionary(folder, text):
 
 
 def trained_on(folder, lines, options=""):
+    lines = lines[:6] * 3 + lines
     write(folder / "t.en", lines)
     write(folder / "t.de", [f"Satz {number}" for number in range(len(lines))])
     assert mmvnmt(f"prepare -s en -t de --train {folder}/t -o {folder}/data {options}") == 0
@@ -51,7 +56,7 @@ def trained_on(folder, lines, options=""):
         (LOWER, "", [RAW, TOKENISED, UNESCAPED]),
         (UNESCAPED, "", [RAW, TOKENISED, LOWER]),
         (TOKENISED, "", [RAW]),
-        (RAW, "", [TOKENISED]),
+        (RAW[:6], "", [TOKENISED[:6]]),
         (UNSPACED, "", [JAPANESE]),
         (JAPANESE, "", []),
     ],
@@ -61,6 +66,12 @@ def test_each_form_becomes_the_training_texts(tmp_path, own, options, given):
     untidy = [f" {unicodedata.normalize('NFD', line).replace(' ', '  ')}\t" for line in own]
     for lines in (own, untidy, *given):
         assert codec.decode(codec.encode(lines), as_stored=True) == own
+
+
+def test_invisible_and_ornamental_characters_are_read_plainly(tmp_path):
+    codec = trained_on(tmp_path, RAW, "--case-marks")
+    assert codec.encode(["Ａ ki\u00adte ﬂies\u200b."]) == codec.encode(["A kite flies."])
+    assert codec.unknown_characters("Ａ CAFE\u0301 ﬂies 🐈 ø") == ["🐈", "ø"]
 
 
 def test_what_cannot_be_converted_is_refused(tmp_path):

@@ -35,6 +35,7 @@ def model(data, checkpoint):
         ("A dog runs.|A cat sits!|Does it?|Yes.", "en"),
         ("a dog runs .|a cat sits .", "en"),
         ("a dog runs.|he sits.", "en"),
+        ("A man watches TV.|A dog runs on Fifth Ave. with a 5 in. nail and stops.|he sits.", "en"),
         ('She says "Stop."|He stops.', "en"),
         ("He wears number 12.|She has No. 7 on her back.", "en"),
         ("Dr. Lee meets Mr. J. Smith at 5 p.m. near St. Paul's in the U.S. capital.", "en"),

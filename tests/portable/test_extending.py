@@ -118,6 +118,11 @@ def test_a_warm_start_of_another_backbone_keeps_its_scores(toy, data):
     assert torch.equal(*scores)
 
 
+def test_a_subclass_of_the_cgru_starts_from_a_cgru(data, trained):
+    _, model, _ = build(data, f"--arch same --warm-start {trained('--arch cgru')}")
+    torch.testing.assert_close(model.state_dict(), torch.load(trained("--arch cgru"))["model"])
+
+
 def test_an_ordinary_model_gets_its_images_and_loads_again(data, trained, translate, tmp_path):
     path = trained("--arch seeing_lstm --criterion label_smoothed_cross_entropy", 5)
     real, none = (
@@ -141,6 +146,9 @@ def test_an_ordinary_model_gets_its_images_and_loads_again(data, trained, transl
     ("options", "message"),
     [
         ("--arch forgetful", "forgetful could not be loaded again"),
+        ("--arch late", "makes image.layer.bias only when it is run"),
+        ("--arch misspelt", "Misspelt overrides none of"),
+        ("--arch deeper", "step_function and its teacher_force give different scores"),
         ("--arch fconv", "A saved 'fconv' model cannot be loaded"),
     ],
 )
@@ -155,6 +163,7 @@ def test_a_model_that_could_not_be_loaded_is_refused_before_training(data, optio
         ("cgru", "new", int, 1, "'cgru' is taken"),
         ("lstm", "new", int, 1, "fairseq has an architecture named lstm"),
         ("mine", "seed", int, 1, "cannot have --seed"),
+        ("mine", "warmup_updates", int, 1, "cannot have --warmup-updates"),
         ("mine", "dropout", float, 0.1, "has --dropout twice"),
         ("mine", "new", bool, True, "a default other than True"),
         ("mine", "new", tuple, (), "cannot be saved"),

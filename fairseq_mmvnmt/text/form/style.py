@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.description import FormEvidence, TextForm, form_of
 from fairseq_mmvnmt.text.form.spelling import compose, escape, single_spaced, unescape
-from fairseq_mmvnmt.text.moses import detokenize, tokenize
+from fairseq_mmvnmt.text.moses import detokenize, tokenize_keeping_case
 
 _UNSPACED_SCRIPTS = {"CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR"}
 _LONGEST_WORD = 8  # characters, in those scripts
@@ -21,6 +21,7 @@ class TextStyle:
     form: TextForm
     scripts: list[str]  # of its letters, as Unicode's names begin: LATIN, CJK, HIRAGANA
     one_sentence_a_line: bool
+    like_moses: bool = False  # tokenised, and so that Moses would leave it as it is
 
     def imitated_by(self, lines: Sequence[str], language: str) -> list[str]:
         """Each line is judged alone, and changed only where it shows another form."""
@@ -39,9 +40,8 @@ class TextStyle:
         seen = FormEvidence([line]).majority
         if form.spaced is False:
             line = _GAP.sub("", line) if seen("spaced") else line
-        elif form.tokenized and seen("tokenized") is False and seen("spaced"):
-            line = tokenize(line, language, keep_case=not form.lowercase)
-            line = line if form.escaped else unescape(line)
+        elif self.like_moses or (form.tokenized and seen("tokenized") is False and seen("spaced")):
+            line = tokenize_keeping_case(line, language)
         elif form.tokenized is False and seen("tokenized"):
             (line,) = detokenize([line], language)
         if form.escaped is not None:
@@ -58,9 +58,14 @@ class TextStyle:
             )
 
     @staticmethod
-    def of(lines: Sequence[str]) -> "TextStyle":
-        several = sum(map(bool, map(_INNER_STOP.search, lines)))
-        return TextStyle(form_of(lines), scripts_of(lines), several <= len(lines) / 5)
+    def of(lines: Sequence[str], language: str, multi30k_form: bool) -> "TextStyle":
+        form, several = form_of(lines), sum(map(bool, map(_INNER_STOP.search, lines)))
+        like_moses = multi30k_form
+        if form.tokenized and form.spaced and not multi30k_form:
+            some = list(map(unescape, lines[:300]))
+            changed = sum(tokenize_keeping_case(line, language) != line for line in some)
+            like_moses = changed < len(some) / 50
+        return TextStyle(form, scripts_of(lines), several <= len(lines) / 5, like_moses)
 
 
 def scripts_of(lines: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Users' models: a backbone that is no GRU, an ordinary fairseq model, and a faulty way in."""
+"""Users' models: a backbone that is no GRU, an ordinary fairseq model, and faulty parts."""
 
 from dataclasses import dataclass
 
@@ -107,6 +107,28 @@ class Forgetful(parts.ImageFusion):
         return states + self.gain * (images.features @ self.unsaved).unsqueeze(1)
 
 
+class Late(parts.ImageFusion):
+    def into_states(self, states, images):
+        if self.training:
+            self.layer = nn.Linear(1, 1)
+        return states
+
+
+class Misspelt(parts.ImageFusion):
+    def into_state(self, states, images):
+        return states
+
+
+class Deeper(parts.CGRU):
+    def teacher_force(self, previous, packing, memory):
+        readout, attention = super().teacher_force(previous, packing, memory)
+        return parts.Decoded(readout.tanh(), attention)
+
+
+parts.add_architecture("late", image=Late)
+parts.add_architecture("misspelt", image=Misspelt)
+parts.add_architecture("deeper", backbone=Deeper)
+parts.add_architecture("same", backbone=type("Same", (parts.CGRU,), {}))
 parts.add_architecture("toy", backbone=Averaging)
 parts.add_architecture("toy_mmvnmt", backbone=Averaging, image=ThroughLatent, latent=True)
 parts.add_architecture("forgetful", image=Forgetful)
