@@ -1,5 +1,6 @@
 """The image as a network sees it, and the part that lets it in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -20,7 +21,10 @@ class Images(NamedTuple):
 @dataclass(frozen=True)
 class FusionOptions:
     image_norm: str = option(
-        "l2", "scale each image vector to unit length, or leave it", choices=["l2", "none"]
+        "l2",
+        "scale each image vector to unit length, do so around the training images' mean, "
+        "or leave it",
+        choices=["l2", "centered", "none"],
     )
     image_dropout: float = rate(0.1, "the share of images that training withholds")
 
@@ -36,11 +40,22 @@ class ImageFusion(nn.Module):
     latent_width: int | None = None  # of what `into_latent` gives, if it is overridden
     needed_to_translate = True  # False if only the posterior may see the image
     absence_learnt: Tensor  # whether training has met a sentence with no image
+    center: Tensor | None  # (width,): the mean direction of the training images, if `centered`
 
     def __init__(self, options: FusionOptions, image_width: int, widths: Widths) -> None:
         super().__init__()
         self.options = options
         self.register_buffer("absence_learnt", torch.tensor(False))
+        centered = options.image_norm == "centered"
+        self.register_buffer("center", torch.zeros(image_width) if centered else None)
+
+    def center_on(self, blocks: Iterable[Tensor]) -> None:
+        """Each block is (images, width). What all images share then no longer drowns the rest."""
+        total, count = torch.zeros((), dtype=torch.float64), 0
+        for block in blocks:
+            total, count = total + F.normalize(block.double()).sum(0), count + len(block)
+        if count:
+            self.center = (total / count).float()
 
     def into_words(self, words: Words, images: Images) -> Words:
         """Before the encoder. New positions go directly in front of a sentence's first word."""
@@ -64,8 +79,10 @@ class ImageFusion(nn.Module):
             if withheld := self.options.image_dropout:
                 present = present & (torch.rand(present.shape, device=present.device) >= withheld)
             self.absence_learnt |= ~present.all()
-        if self.options.image_norm == "l2":
+        if self.options.image_norm != "none":
             features = F.normalize(features.float())
+        if self.center is not None:
+            features = F.normalize(features - self.center)
         return Images(features.to(dtype) * present[:, None], present)
 
 
@@ -76,7 +93,7 @@ class ImageProjection(nn.Module):
         super().__init__()
         self.linear = Linear(image_width, output)
         self.absent = nn.Parameter(torch.zeros(output))
-        if options.image_norm == "l2":
+        if options.image_norm != "none":
             nn.init.normal_(self.linear.weight)  # so that h_π has unit variance at any width
 
     def forward(self, images: Images) -> Tensor:

@@ -4,12 +4,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+import torch
+
 from fairseq_mmvnmt.data.masking import NO_MASK
 from fairseq_mmvnmt.images.splits import NoImagesError
+from fairseq_mmvnmt.images.tables import blocks
 from fairseq_mmvnmt.models.translation_model import TranslationModel
 from fairseq_mmvnmt.portable.architectures import find_architecture
 from fairseq_mmvnmt.portable.description import TrainingFacts
 from fairseq_mmvnmt.portable.loading import read_one_model
+from fairseq_mmvnmt.portable.model import Model
 from fairseq_mmvnmt.portable.round_trip import check_round_trip
 from fairseq_mmvnmt.portable.warm_start import SavedModel, check_can_continue, warm_start
 from fairseq_mmvnmt.tasks.resuming import checkpoint_to_restore
@@ -32,8 +37,23 @@ def build_for_training(
         check_can_continue(model.portable, restored, whole=True)
     elif origin:
         warm_start(model.portable, origin)
+    if not restored:
+        _center_images(model.portable, task)
     check_round_trip(model.portable)
     return model
+
+
+def _center_images(model: Model, task: Any) -> None:
+    """On the training split's images, each once, unless a warm start has brought their mean."""
+    fusion, split = model.network.image, task.cfg.train_subset
+    if fusion is None or fusion.center is None or fusion.center.any():
+        return
+    if model.image_mode(task.conditions) in ("noise", "none"):
+        return
+    task.load_dataset(split)
+    images = task.image_source.of_splits({split: len(task.datasets.pop(split))})
+    rows = np.unique(images.rows[images.present])
+    fusion.center_on(torch.from_numpy(block) for _, block in blocks(images.tables[0], rows))
 
 
 def _facts(
