@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from fairseq_mmvnmt import __version__
 from fairseq_mmvnmt.cli import (
+    ambiguate,
     average,
     demo,
     doctor,
@@ -30,6 +31,7 @@ _COMMANDS = (
     train,
     prepare,
     features,
+    ambiguate,
     translate,
     score,
     embed,
