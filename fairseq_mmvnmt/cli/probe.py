@@ -11,6 +11,7 @@ from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.word_lists import read_word_list
 
 
 def add_parser(commands: Any) -> None:
@@ -29,6 +30,12 @@ def add_parser(commands: Any) -> None:
     text.add_argument(
         "--contrastive", type=Path, metavar="FOLDER", help="a set laid out as CoMMuTE or DejaVu"
     )
+    parser.add_argument(
+        "--words",
+        type=Path,
+        metavar="FILE",
+        help="the target words that count as hidden by --source-mask (default: found by alignment)",
+    )
     parser.add_argument("--beam", type=positive, default=12, help="default: 12")
     parser.add_argument("--top", type=positive, default=5, help="sentences to show (default: 5)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -41,10 +48,10 @@ def _report(args: argparse.Namespace) -> Iterator[str]:
 
 
 def _contrastive(args: argparse.Namespace) -> tuple[Any, Iterator[str]]:
-    if args.input or args.reference or args.image:
+    if args.input or args.reference or args.image or args.words:
         raise InputError(
             "A contrastive set has its own sentences and a list of photographs, so it takes no "
-            "--source, --reference or --image."
+            "--source, --reference, --image or --words."
         )
     from fairseq_mmvnmt.probing.contrastive import probe_contrastive
     from fairseq_mmvnmt.probing.contrastive_sets import read_contrastive_set
@@ -68,10 +75,11 @@ def _image_modes(args: argparse.Namespace) -> tuple[Any, Iterator[str]]:
     from fairseq_mmvnmt.probing.probe_text import describe
     from fairseq_mmvnmt.probing.sentences import from_files, from_split
 
+    listed = args.words and read_word_list(args.words)
     translator = models.load_translator(args)
     if args.input:
         sentences = from_files(translator, args.input, args.reference)
     else:
         sentences = from_split(translator, args.data, args.split)
-    result = probe(translator.engine, translator.conditions, sentences, args.beam, args.top)
+    result = probe(translator.engine, translator.conditions, sentences, args.beam, args.top, listed)
     return result, describe(result)

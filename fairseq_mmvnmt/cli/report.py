@@ -14,8 +14,9 @@ from fairseq_mmvnmt.text.lines import read_aligned
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.evaluation.comparison import Comparison
-    from fairseq_mmvnmt.evaluation.report.attention import Attention
+    from fairseq_mmvnmt.evaluation.report.attention import ModelView
     from fairseq_mmvnmt.evaluation.systems import Systems
+    from fairseq_mmvnmt.inference.image_effect import WordEffect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a system and what fairseq-train printed in each run",
     )
     group.add_argument("--top", type=positive, default=10, help="sentences to show (default: 10)")
-    add_path(parser, required=False).description = "the last system's, for attention in the report"
+    add_path(
+        parser, required=False
+    ).description = "the last system's, for attention and the image's effect"
 
 
 def write(
@@ -49,7 +52,7 @@ def write(
         sources,
         photographs(names, args) if names and args.root else None,
         named_files("--log", args.log),
-        args.path and functools.partial(_attend, args, sources),
+        args.path and functools.partial(_view, args, sources),
         args.top,
     )
     path.write_text(render(systems, result, sentences, extras), "utf-8", errors="replace")
@@ -67,9 +70,10 @@ def photographs(names: list[str], args: argparse.Namespace) -> list[Path | None]
     return found
 
 
-def _attend(
+def _view(
     args: argparse.Namespace, sources: list[str], shown: list[int], translations: list[str]
-) -> list["Attention"]:
+) -> list["ModelView"]:
+    from fairseq_mmvnmt.evaluation.report.attention import ModelView
     from fairseq_mmvnmt.images.store import STORE_NAME
 
     translator, images = load_translator(args), None
@@ -80,4 +84,9 @@ def _attend(
         if args.data and not source.features and (args.data / STORE_NAME).exists():
             source = replace(source, features=args.data / STORE_NAME)  # --root is for the page
         images = source.of_input(len(sources), args.source, needs).select(shown)
-    return translator.attention([sources[i] for i in shown], translations, images)
+    pairs = [sources[i] for i in shown], translations
+    effects: list[list[WordEffect]] = [[] for _ in shown]
+    if images:
+        moved = zip(translator.image_effect(*pairs, images), images.present, strict=True)
+        effects = [words if present else [] for words, present in moved]
+    return list(map(ModelView, translator.attention(*pairs, images), effects))

@@ -7,6 +7,7 @@ from fairseq_mmvnmt.errors import InputError, as_lines_of
 from fairseq_mmvnmt.images.sentences import SentenceImages
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.images.tables import without_id
+from fairseq_mmvnmt.inference.image_effect import WordEffect
 from fairseq_mmvnmt.inference.translator import Translator
 from fairseq_mmvnmt.probing.accuracy import TIE, credit, margins
 from fairseq_mmvnmt.probing.contrastive_sets import ContrastiveSet, Part
@@ -26,6 +27,7 @@ class Line:
     translation: str
     reading: str  # the translation's: "correct", "wrong" or "neither"
     complete: bool  # whether it has every deciding word of that reading
+    effects: list[WordEffect]  # of the image, on the translation's words
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ def _lines(
             scores.append(translator.score(sources, side.lines, images))
     found = [best.text for (best,) in translator.nbest(sources, images, 1, beam=beam)]
     rows = zip(names, sources, part.correct.lines, part.wrong.lines, strict=True)
+    effects = translator.image_effect(sources, found, images)
     return [
-        Line(*row, margin, text, *reading_of(text, *row[2:]))
-        for row, margin, text in zip(rows, margins(*scores), found, strict=True)
+        Line(*row, margin, text, *reading_of(text, *row[2:]), moved)
+        for row, margin, text, moved in zip(rows, margins(*scores), found, effects, strict=True)
     ]

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from fairseq_mmvnmt.probing.contrastive import ContrastiveProbe
+from fairseq_mmvnmt.probing.contrastive import ContrastiveProbe, Line
+from fairseq_mmvnmt.probing.effect_text import EFFECT_LEGEND, with_effects
 from fairseq_mmvnmt.probing.shares import CONFIDENCE
 
 
@@ -28,10 +29,24 @@ def describe_contrastive(probe: ContrastiveProbe, top: int) -> Iterator[str]:
         yield "A model that ignores the image scores 50%, and follows it in 50% at most."
     else:
         yield "Not every pair comes in both orders, so the text alone can score other than 50%."
-    missed = (line for line in probe.lines if line.reading != "correct")
-    worst_of_each = {line.source: line for line in sorted(missed, key=lambda line: -line.margin)}
-    for line in sorted(worst_of_each.values(), key=lambda line: line.margin)[:top]:
+    yield EFFECT_LEGEND
+    followed = [line for line in probe.lines if line.reading == "correct"]
+    missed = [line for line in probe.lines if line.reading != "correct"]
+    followed.sort(key=lambda line: -max((word.effect for word in line.effects), default=0))
+    yield from _examples("Followed, and moved most by the image:", followed, top)
+    yield from _examples("Missed, and by most:", sorted(missed, key=lambda line: line.margin), top)
+
+
+def _examples(title: str, lines: list[Line], top: int) -> Iterator[str]:
+    """The first line of each source."""
+    first: dict[str, Line] = {}
+    for line in lines:
+        first.setdefault(line.source, line)
+    if first:
+        yield from ("", title)
+    for line in list(first.values())[:top]:
         yield ""
         yield f"{line.image}: the correct translation leads by {line.margin:+.2f} nats a token"
-        for label in ("source", "correct", "wrong", "translation"):
+        for label in ("source", "correct", "wrong"):
             yield f"  {label:<13}{getattr(line, label)}"
+        yield f"  {'translation':<13}{with_effects(line.effects)}"

@@ -1,21 +1,33 @@
 """Does this model use the image? Compares real images with three substitutes."""
 
 import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from fairseq_mmvnmt.data.codec import Tokens
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, text_metrics
 from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, paired_p_value
 from fairseq_mmvnmt.images.needs import IMAGE_MODES
 from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.examples import Batch, Examples
+from fairseq_mmvnmt.inference.image_effect import WordEffect, word_effects
 from fairseq_mmvnmt.modules.objective import ACTIVE_NATS
 from fairseq_mmvnmt.portable.model import Conditions, Model
+from fairseq_mmvnmt.probing.recovery import (
+    Recovery,
+    Sought,
+    recovery,
+    sought_by_alignment,
+    sought_from_list,
+    source_words,
+)
 from fairseq_mmvnmt.probing.sentences import ProbeSentences
 from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
+from fairseq_mmvnmt.text.form.spelling import UNKNOWN_WORD
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +49,7 @@ class Change:
     real: str
     shuffled: str
     gain: float  # the reference's log p with the real image, less that with the shuffled one
+    effects: list[WordEffect]  # of the real image, on the words of `real`
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Probe:
     scores: dict[str, dict[str, float]]  # for each image mode, each metric
     p_values: dict[str, dict[str, float]]  # the same, against real images
     changed: dict[str, int]  # translations that differ from those with real images
+    recovery: Recovery | None  # None if no word is hidden
     latent: list[LatentUse]  # for each member that has a latent variable
     most_changed: list[Change]
     signatures: dict[str, str]
@@ -55,30 +69,39 @@ class Probe:
 
 
 def probe(
-    engine: Engine, conditions: Conditions, given: ProbeSentences, beam: int, top: int
+    engine: Engine,
+    conditions: Conditions,
+    given: ProbeSentences,
+    beam: int,
+    top: int,
+    listed: Collection[str] | None = None,
 ) -> Probe:
+    """`listed` has the target words that count as hidden, in place of an alignment."""
     numbers = given.images.present.nonzero()[0].tolist()
     images, seed = given.images.select(numbers), conditions.seed
     if len(set(images.rows)) < MIN_IMAGES:
         raise InputError(f"{given.name} has too few images to tell; the probe needs {MIN_IMAGES}.")
     sources, targets = ([side[i] for i in numbers] for side in (given.sources, given.targets))
     engine.check_mask_matches(sources, conditions, given.name)
-    # An unknown word of a reference is spelt so that no translation matches it.
-    references = [engine.target.vocabulary.text(tokens, "<<unk>>") for tokens in targets]
+    references = _references(engine, targets)
+    sought = _sought(engine, conditions, given, numbers, listed)
     metrics = text_metrics([references], bleu_tokenizer(references))
 
-    def in_mode(mode: str) -> tuple[Examples, Conditions]:
+    def in_mode(
+        mode: str, rows: Sequence[int] = range(len(numbers))
+    ) -> tuple[Examples, Conditions]:
         shown = replace(conditions, image_mode=mode)
-        served = images.served_to(engine.image_needs(shown, with_posterior=True), seed)
-        return Examples(sources, served, targets), shown
+        served = images.select(rows).served_to(engine.image_needs(shown, with_posterior=True), seed)
+        return Examples([sources[i] for i in rows], served, [targets[i] for i in rows]), shown
 
-    texts, log_probs = {}, {}
+    best, texts, log_probs = {}, {}, {}
     measured: dict[str, dict[str, Measured]] = {}
     for mode in IMAGE_MODES:
         logger.info(f"translating {len(numbers):,} sentences with image mode {mode}")
         examples, shown = in_mode(mode)
         found = engine.search(replace(examples, targets=None), shown, beam)
-        texts[mode] = engine.target.decode((n[0].tokens.tolist() for n in found), as_stored=True)
+        best[mode] = [nbest[0].tokens.tolist() for nbest in found]
+        texts[mode] = engine.target.decode(best[mode], as_stored=True)
         log_probs[mode] = engine.log_probs(examples, shown)
         measured[mode] = {name: metric(texts[mode]) for name, metric in metrics.items()}
         measured[mode]["NLL"] = mean_nll(log_probs[mode], list(map(len, targets)))
@@ -95,17 +118,16 @@ def probe(
         for mode in p_values
     }
     gains = [a - b for a, b in zip(log_probs["real"], log_probs["shuffled"], strict=True)]
-    most_changed = [
-        Change(
-            numbers[i],
-            first.source.text(first.masked(torch.tensor([sources[i]]), conditions)[0].tolist()),
-            references[i],
-            texts["real"][i],
-            texts["shuffled"][i],
-            gains[i],
-        )
-        for i in sorted(differ["shuffled"], key=lambda i: -abs(gains[i]))[:top]
-    ]
+
+    def change(i: int) -> Change:
+        seen = first.masked(torch.tensor([sources[i]]), conditions).tolist()
+        examples, shown = in_mode("real", [i])
+        (effects,) = word_effects(engine, replace(examples, targets=[best["real"][i]]), shown, True)
+        (source,) = engine.source.decode(seen, as_stored=True)
+        real, shuffled = texts["real"][i], texts["shuffled"][i]
+        return Change(numbers[i], source, references[i], real, shuffled, gains[i], effects)
+
+    most_changed = sorted(differ["shuffled"], key=lambda i: -abs(gains[i]))[:top]
     return Probe(
         split=given.name,
         sentences=len(given.sources),
@@ -114,13 +136,45 @@ def probe(
         scores=scores,
         p_values=p_values,
         changed={mode: len(found) for mode, found in differ.items()},
+        recovery=recovery(sought, texts, groups, seed),
         latent=[
             _latent_use(m, *in_mode("real"), engine.device) for m in engine.models if m.latent_width
         ],
-        most_changed=most_changed,
+        most_changed=list(map(change, most_changed)),
         signatures={name: metric.signature for name, metric in metrics.items()},
         verdict=verdict(scores, p_values["shuffled"]),
     )
+
+
+def _references(engine: Engine, targets: Sequence[Tokens]) -> list[str]:
+    """An unknown word is spelt so that no translation matches it."""
+    texts = engine.target.decode(targets, as_stored=True)
+    return [text.replace(UNKNOWN_WORD, "UNKNOWNINREFERENCE") for text in texts]
+
+
+def _sought(
+    engine: Engine,
+    conditions: Conditions,
+    given: ProbeSentences,
+    numbers: Sequence[int],
+    listed: Collection[str] | None,
+) -> list[list[Sought]]:
+    """For the sentences `numbers`. The aligner learns from those without an image too."""
+    if engine.models[0].source_mask(conditions) is None:
+        if listed:
+            raise InputError("--words says which words were hidden, so it needs a --source-mask.")
+        return []
+    sources = [source_words(engine, tokens, conditions) for tokens in given.sources]
+    references = _references(engine, given.targets)
+    if listed is None:
+        sought = sought_by_alignment(sources, references)
+    else:
+        sought = sought_from_list(sources, references, listed)
+        if not any(sought[i] for i in numbers):
+            raise InputError(
+                "None of --words is in the reference of a sentence with a hidden word."
+            )
+    return [sought[i] for i in numbers]
 
 
 def verdict(scores: dict[str, dict[str, float]], p_values: dict[str, float]) -> str:

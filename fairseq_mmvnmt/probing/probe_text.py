@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, TRIALS
+from fairseq_mmvnmt.probing.effect_text import EFFECT_LEGEND, with_effects
 from fairseq_mmvnmt.probing.probe import Probe
+from fairseq_mmvnmt.probing.shares import CONFIDENCE
 
 _VERDICTS = {
     "used": "the image is used. Real images give better translations than shuffled ones, and "
@@ -36,10 +38,20 @@ def describe(probe: Probe) -> Iterator[str]:
             f"KL: {use.kl:.3f} nats a sentence; "
             f"{use.active_dimensions} of {use.dimensions} dimensions are active"
         )
+    if recovery := probe.recovery:
+        yield ""
+        yield f"Recovered, of {recovery.words:,} hidden words ({CONFIDENCE:.0%} intervals):"
+        for mode, share in recovery.recovered.items():
+            p = f"  p={recovery.p_values[mode]:.4f}" if mode in recovery.p_values else ""
+            yield f"{mode:<10}{share}{p}"
+    if probe.most_changed:
+        yield ""
+        yield EFFECT_LEGEND
     for change in probe.most_changed:
         yield ""
         yield f"sentence {change.sentence}: the real image adds {change.gain:+.2f} nats"
         for label in ("source", "reference", "real", "shuffled"):
-            yield f"  {label:<11}{getattr(change, label)}"
+            text = with_effects(change.effects) if label == "real" else getattr(change, label)
+            yield f"  {label:<11}{text}"
     yield ""
     yield f"Verdict: {_VERDICTS[probe.verdict]} (threshold: p < {SIGNIFICANT})."

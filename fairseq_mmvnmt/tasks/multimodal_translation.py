@@ -224,7 +224,7 @@ class MultimodalTranslationTask(TranslationTask):
         tokens, _ = super().get_interactive_tokens_and_lengths(lines, str)
         for number, line in enumerate(lines):
             if (self._folders[0] / SUBWORDS).exists() and not is_in_pieces(line):
-                tokens[number] = torch.tensor(self._source_codec.encode([line])[0])
+                tokens[number] = torch.tensor(self.codecs[0].encode([line])[0])
         return tokens, list(map(len, tokens))
 
     def build_dataset_for_inference(self, *args: Any, **kwargs: Any) -> Any:
@@ -232,8 +232,8 @@ class MultimodalTranslationTask(TranslationTask):
         return self._line_images.attach(pairs) if self._line_images else pairs
 
     @cached_property
-    def _source_codec(self) -> Codec:
-        return folder_codecs(self._folders[0], self.cfg.source_lang, self.cfg.target_lang)[0]
+    def codecs(self) -> tuple[Codec, Codec]:
+        return folder_codecs(self._folders[0], self.cfg.source_lang, self.cfg.target_lang)
 
     @cached_property
     def _line_images(self) -> LineImages | None:

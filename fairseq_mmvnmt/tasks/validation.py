@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fairseq_mmvnmt.evaluation.meteor import STATISTICS, MeteorProcess
 from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
-from fairseq_mmvnmt.text.vocabulary import Vocabulary
+from fairseq_mmvnmt.text.form.spelling import UNKNOWN_WORD
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _REFERENCES_TO_JUDGE = 2000
 
 class ValidationScores:
     def __init__(self, task: Any) -> None:
-        self._task, self._vocabulary = task, Vocabulary(task.target_dictionary.symbols)
+        self._task = task
         self._meteor = None
         if jar := task.cfg.eval_meteor:
             self._meteor = MeteorProcess(Path(jar), task.cfg.target_lang, normalize=False)
@@ -54,8 +54,9 @@ class ValidationScores:
 
     def _texts(self, sentences: Iterable[Tensor], unknown: str) -> list[str]:
         task, texts = self._task, []
+        _, codec = task.codecs
         for tokens in sentences:
-            if task.cfg.eval_bleu_remove_bpe and not self._vocabulary.scheme:  # a rarer kind
+            if task.cfg.eval_bleu_remove_bpe and not codec.vocabulary.scheme:  # a rarer kind
                 real = tokens[tokens != task.target_dictionary.pad()]
                 texts.append(
                     task.target_dictionary.string(
@@ -63,7 +64,8 @@ class ValidationScores:
                     )
                 )
             else:
-                texts.append(self._vocabulary.text(tokens.tolist(), unknown))
+                (text,) = codec.decode([tokens.tolist()], as_stored=True)
+                texts.append(text.replace(UNKNOWN_WORD, unknown))
         return list(map(task.tokenizer.decode, texts)) if task.tokenizer else texts
 
     @cached_property

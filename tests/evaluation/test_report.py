@@ -8,6 +8,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from fairseq_mmvnmt.evaluation.report.charts import line_chart
+from fairseq_mmvnmt.inference.translator import Translator
 from tests.helpers import mmvnmt, write, write_photos
 
 MARKUP = "<img src=x onerror=document.title='ran'></dd><script>document.title='ran'</script>&amp;"
@@ -67,7 +68,10 @@ def test_the_changed_sentences_stand_side_by_side_with_their_photographs(browser
     assert [a.find_element(By.TAG_NAME, "dd").text for a in (better, worse)] == ["2", "3"]
     assert better.rect["y"] == worse.rect["y"]
     assert better.rect["x"] < worse.rect["x"]
-    assert [photo.get_property("naturalWidth") for photo in shown(browser, "img")] == [50, 50]
+    assert [photo.get_property("naturalWidth") for photo in shown(browser, "article img")] == [
+        50,
+        50,
+    ]
 
 
 def test_the_charts_are_drawn(browser):
@@ -84,6 +88,20 @@ def test_each_row_of_attention_sums_to_one(browser):
     for row in rows:
         cells = row.find_elements(By.TAG_NAME, "td")
         assert sum(float(c.get_attribute("title")) for c in cells) == pytest.approx(1, abs=0.1)
+
+
+def test_each_word_is_coloured_by_the_images_effect_on_it(browser, data, trained):
+    source, reference, name = (
+        (data / f"valid.{end}").read_text("utf-8").splitlines()[1] for end in ("en", "de", "images")
+    )
+    translator = Translator.load(trained("--arch mmvnmt"), data, image_features=data / "images.h5")
+    (expected,) = translator.image_effect([source], [reference], [name])
+    words = shown(browser, ".effect")[0].find_elements(By.TAG_NAME, "span")
+    assert [word.text for word in words] == reference.split()
+    for word, (_, nats) in zip(words, expected, strict=True):
+        assert float(word.get_attribute("title")) == pytest.approx(nats, abs=0.006)
+        colour = "0, 114, 178" if nats > 0 else "213, 94, 0"
+        assert colour in word.value_of_css_property("background-color")
 
 
 def test_the_page_fits_a_phone(browser):

@@ -35,10 +35,11 @@ def test_the_photograph_decides_and_exchanged_ones_mislead(run, commute, senses,
     result = run(commute.parent)
     assert min(result[name]["value"] for name in ("accuracy", "follows")) > 0.8
     lines = result["lines"]
-    nouns = [[line[name].split()[-2] for name in ("correct", "wrong")] for line in lines]
-    for line, pair in zip(lines, nouns, strict=True):
-        if line["translation"].rstrip(" .").split()[-1] == pair[1]:
-            assert line["reading"] != "correct"
+    for line in lines:
+        assert line["complete"] or line["translation"] != line["correct"].replace(" .", ".")
+        if line["reading"] == "correct":
+            moved, _ = max(line["effects"], key=lambda word: word[1])
+            assert moved in line["correct"].split()[-3:-1]  # the noun or its article
     names = [line["image"] for line in lines]
     exchanged = write(commute / "exchanged", (names[line ^ 1] for line in range(40)))
     misled = run(commute, f"--json --images {exchanged}")

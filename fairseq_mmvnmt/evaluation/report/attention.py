@@ -1,6 +1,8 @@
-"""Where a model looked, as the report draws it."""
+"""Where a model looked, and what the image did, as the report draws them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,3 +13,10 @@ class Attention:
     source: list[str]  # subwords, as the model saw them
     target: list[str]
     weights: NDArray[np.float32]  # (target, source); each row sums to 1
+
+
+class ModelView(NamedTuple):
+    """Of one translation."""
+
+    attention: Attention
+    effects: Sequence[tuple[str, float]]  # each word, and the nats that an image adds to it, if any

@@ -11,11 +11,12 @@ import jinja2
 
 from fairseq_mmvnmt.evaluation.comparison import METHOD, Comparison, tables
 from fairseq_mmvnmt.evaluation.report import analyses, charts
-from fairseq_mmvnmt.evaluation.report.attention import Attention
+from fairseq_mmvnmt.evaluation.report.attention import ModelView
 from fairseq_mmvnmt.evaluation.systems import MISSING, Systems
 
 _THUMBNAIL = 240  # pixels
 _MAPS = 2  # from each end of the ranking
+_DARKEST_NATS = 2  # of the image's effect; fixed, so that a small one stays pale
 _MOST_CELLS = 10_000  # in an attention map; a larger one could not be read
 
 
@@ -26,7 +27,7 @@ class Extras:
     sources: Sequence[str] | None
     photos: Sequence[Path | None] | None
     logs: Mapping[str, Sequence[Path]]
-    attend: Callable[[list[int], list[str]], list[Attention]] | None  # sentences, translations
+    view: Callable[[list[int], list[str]], list[ModelView]] | None  # sentences, translations
     top: int
 
 
@@ -36,11 +37,16 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         analyses.extremes(systems, system, baseline, sentences, extras.top)
         for system, baseline in pairs or [(next(iter(systems.runs)), None)]
     ]
-    last, maps = rankings[-1], {}
-    if extras.attend:
-        shown = last.high[:_MAPS] + last.low[:_MAPS] or list(sentences[:_MAPS])
-        found = extras.attend(shown, [systems.runs[last.system][0][i] for i in shown])
-        maps = {i: m for i, m in zip(shown, found, strict=True) if m.weights.size <= _MOST_CELLS}
+    last, maps, effects = rankings[-1], {}, {}
+    if extras.view:
+        mapped = last.high[:_MAPS] + last.low[:_MAPS] or list(sentences[:_MAPS])
+        shown = list(dict.fromkeys([*mapped, *last.high, *last.low]))
+        found = extras.view(shown, [systems.runs[last.system][0][i] for i in shown])
+        for i, (attention, words) in zip(shown, found, strict=True):
+            if i in mapped and attention.weights.size <= _MOST_CELLS:
+                maps[i] = attention
+            if words:
+                effects[i] = words
 
     photos, thumbnail = extras.photos, functools.cache(_thumbnail)
     environment = jinja2.Environment(
@@ -64,6 +70,8 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         rankings=rankings,
         photo=lambda i: photos and photos[i] and thumbnail(photos[i]),
         maps=maps,
+        effects=effects,
+        darkest=_DARKEST_NATS,
     )
 
 
