@@ -29,7 +29,7 @@ def copying_pairs(
     sample = draws.sample(range(len(sources)), min(len(sources), _MOST_PAIRS))
     links = _WordLinks([sources[i] for i in sample], [targets[i] for i in sample])
     cased = any(sources[i] != sources[i].lower() for i in sample)
-    inventor = _Inventor([*links.source_words], cased, draws)
+    inventor = _Inventor([word for word, _ in links.source_words.most_common()], cased, draws)
     wanted = int(SHARE * len(sources))
     with_numbers = [i for i in sample if _shared_numbers(sources[i], targets[i])]
     for i in (2 * with_numbers)[: wanted // 4]:
@@ -105,7 +105,10 @@ class _WordLinks:
 
 class _Inventor:
     def __init__(self, words: list[str], cased: bool, draws: random.Random) -> None:
+        """`words` come commonest first."""
         self._words, self._cased, self._draws = words or ["x"], cased, draws
+        self._short_words = [word for word in words[:100] if len(word) <= 3] or [""]
+        self._ranks = [1 / rank for rank in range(1, len(self._short_words) + 1)]
         self._letters = sorted({letter for word in words[:2000] for letter in word}) or ["x"]
 
     def number(self) -> str:
@@ -118,7 +121,9 @@ class _Inventor:
 
     def _word(self) -> str:
         """Scraps of real words, and odd letters, as a foreign name looks to the subwords."""
-        draws, scraps = self._draws, []
+        draws = self._draws
+        # Abel begins with the subwords of a, and Anna with those of an.
+        scraps = draws.choices(self._short_words, self._ranks) if draws.random() < 0.3 else []
         for _ in range(draws.randint(2, 4)):
             word = draws.choice(self._words)
             start = draws.randrange(len(word))

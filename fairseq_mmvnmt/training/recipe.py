@@ -1,7 +1,7 @@
 """Every number that `mmvnmt train` chooses, and how each follows from the corpus's size."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 BATCH_TOKENS = 2048
 EXTRACTOR = "clip"
@@ -31,10 +31,11 @@ class Stage:
     options: dict[str, object] = field(default_factory=dict)
 
 
-TEXT_ALONE = [Stage("text", "cgru_tuned")]
+_TEXT = Stage("text", "cgru_tuned", options={"--weight-decay": 0.2})
+TEXT_ALONE = [_TEXT]
 # Text first, as in the paper: the latent and the image then refine a model that can translate.
 WITH_IMAGES = [
-    Stage("text", "cgru_tuned", 0.87),
+    replace(_TEXT, share=0.87),
     Stage("images", "mmvnmt_tuned", 0.13, {"--lr": 1e-3, "--warmup-updates": 25}),
 ]
 
@@ -45,8 +46,8 @@ def subwords(pairs: int, characters: int) -> int:
 
 
 def updates(batches: float) -> int:
-    """Ten epochs of Multi30k's 290 batches; more of a smaller corpus, and fewer of a larger."""
-    return max(300, int(round(2900 * (batches / 290) ** 0.75, -1)))
+    """Sixteen epochs of Multi30k's 270 batches; more of a smaller corpus, fewer of a larger."""
+    return max(300, int(round(4300 * (batches / 270) ** 0.75, -1)))
 
 
 def dropout(epochs: float) -> float:
