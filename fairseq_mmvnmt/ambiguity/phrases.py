@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fairseq_mmvnmt.ambiguity.table import Respellings
 from fairseq_mmvnmt.text.form.description import form_of
-from fairseq_mmvnmt.text.form.spelling import unescape
-from fairseq_mmvnmt.text.moses import tokenize
+from fairseq_mmvnmt.text.form.spelling import escape
+from fairseq_mmvnmt.text.moses import tokenize_keeping_case
 
 _IN_A_WORD = r"[\w-]"
 
@@ -53,8 +53,8 @@ class Phrases:
 
     def _in_form(self, phrase: str) -> str:
         if self._form.tokenized and self._form.spaced is not False:
-            phrase = tokenize(phrase, self._language, keep_case=not self._form.lowercase)
-            phrase = phrase if self._form.escaped else unescape(phrase)
+            phrase = tokenize_keeping_case(phrase, self._language)
+            phrase = escape(phrase) if self._form.escaped else phrase
         return (phrase.lower() if self._form.lowercase else phrase).strip()
 
     def _whole(self, phrase: str) -> str:
