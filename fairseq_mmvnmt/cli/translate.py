@@ -2,23 +2,25 @@
 
 import argparse
 import hashlib
+import itertools
 import logging
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.arriving_lines import arriving_lines, stdin_is_a_stream
-from fairseq_mmvnmt.cli.images import input_images
+from fairseq_mmvnmt.cli.images import input_images, repeated_images
 from fairseq_mmvnmt.cli.kept_output import print_chunks, write_chunks
 from fairseq_mmvnmt.cli.output import add_output
 from fairseq_mmvnmt.errors import InputError, as_lines_of
 
 if TYPE_CHECKING:
-    from fairseq_mmvnmt.images.sentences import ServedImages
+    from fairseq_mmvnmt.images.sentences import SentenceImages, ServedImages
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +33,11 @@ def add_parser(commands: Any) -> None:
         "translate",
         help="translate sentences with their photographs",
         description="Print a translation for each sentence. With --nbest or --samples, each line "
-        "is a sentence's number from 0, a score and a translation, with tabs between them.",
+        "is a sentence's number from 0, a score and a translation, with tabs between them. With "
+        "--image repeated, a sentence has a line for each photograph, whose name follows the "
+        "number.",
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, each_image=[])
     models.add_model(parser)
     models.add_sentences(parser)
     search = parser.add_argument_group("search")
@@ -64,21 +68,30 @@ class _Job:
     def __init__(self, args: argparse.Namespace, lines: list[str] | None) -> None:
         """`lines` is None for input that is translated as it arrives."""
         self._args, self._lines = args, lines
+        # With --image repeated, each line is translated once under each of these.
+        self._photos: list[str] = args.each_image if len(args.each_image) > 1 else []
 
     @cached_property
     def _translator(self) -> Any:
         return models.load_translator(self._args)
+
+    @cached_property
+    def _needs(self) -> Any:
+        return self._translator.engine.image_needs(self._translator.conditions)
 
     def identity(self) -> str | None:
         """Changes with anything that would change the output."""
         if self._lines is None:
             return None
         translator, args = self._translator, self._args
-        images = translator.engine.image_needs(translator.conditions) and (
-            translator.image_source.fingerprints(len(self._lines), args.input)
-        )
+        sources = [replace(translator.image_source, image=name) for name in self._photos if name]
+        images = self._needs and [
+            source.fingerprints(len(self._lines), args.input)
+            for source in sources or [translator.image_source]
+        ]
         search = args.beam, args.lenpen, args.nbest, args.samples, args.scale, args.tokenized
-        parts = self._lines, images, search, translator.conditions, translator.engine.fingerprint()
+        model = translator.conditions, translator.engine.fingerprint()
+        parts = self._lines, self._photos, images, search, model
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def chunks(self, done: int) -> Iterator[tuple[int, list[str]]]:
@@ -106,21 +119,36 @@ class _Job:
         self, lines: list[str], done: int
     ) -> Iterator[tuple[list[str], "ServedImages | None"]]:
         translator = self._translator
-        images = translator.served(lines, models.checked_input(self._args, translator, lines))
+        shared = self._shared_images() if self._photos else None
+        own = models.checked_input(self._args, translator, lines)
+        images = translator.served(lines, own) if shared is None else None
         for start in range(done, len(lines), CHUNK):
-            places = range(len(lines))[start : start + CHUNK]
-            yield lines[start : start + CHUNK], images and images.select(places)
+            chunk = lines[start : start + CHUNK]
+            if shared is None:
+                yield chunk, images and images.select(range(start, start + len(chunk)))
+            else:
+                yield chunk, self._under_each(shared, chunk)
 
     def _arriving(self, typed: bool) -> Iterator[tuple[list[str], "ServedImages | None"]]:
-        translator = self._translator
-        needs = translator.engine.image_needs(translator.conditions)
-        image = input_images(translator.image_source, [""], None, needs)
-        if needs and not image.present.any():
+        shared = self._shared_images()
+        if self._needs and not shared.present.any():
             logger.info("the sentences have no image")
         if typed:
             print("Type a sentence a line, and end with Ctrl-D.", file=sys.stderr)
         for lines in arriving_lines(CHUNK):
-            yield lines, translator.served(lines, image.select([0] * len(lines)))
+            yield lines, self._under_each(shared, lines)
+
+    def _shared_images(self) -> "SentenceImages":
+        """The one or more under which every line is translated."""
+        source = self._translator.image_source
+        if self._photos and self._needs:
+            return repeated_images(source, self._photos, self._needs)
+        return input_images(source, [""], None, self._needs)
+
+    def _under_each(self, shared: "SentenceImages", lines: list[str]) -> "ServedImages | None":
+        each = range(len(shared.rows))
+        repeated = [line for line in lines for _ in each]
+        return self._translator.served(repeated, shared.select([*each] * len(lines)))
 
     def _translations(
         self, lines: list[str], images: "ServedImages | None", first: int, progress: Any
@@ -131,15 +159,19 @@ class _Job:
         with as_lines_of(name, range(first, first + len(lines))):
             encoded = encode_lines(lines, translator.engine)
         count, scale = args.samples or args.nbest or 1, args.scale if args.samples else None
-        found = translator.search(
-            encoded, images, Search(count, args.beam, args.lenpen, progress), scale
-        )
+        photos = [[photo] for photo in self._photos] or [[]]
+        repeated = [line for line in encoded for _ in photos]
+        search = Search(count, args.beam, args.lenpen, progress)
+        found = translator.search(repeated, images, search, scale)
+        labels = itertools.product(range(first, first + len(lines)), photos)
         printed = []
-        for number, translations in enumerate(found, first):
+        for (number, photo), translations in zip(labels, found, strict=True):
             if doubts := translations[0].doubts:
                 place = f"{name}:{number + 1}" if name else f"sentence {number + 1}"
                 logger.warning(f"{place}: this line is doubtful: {'; '.join(doubts)}")
             for one in translations:
-                several = args.nbest or args.samples
-                printed.append(f"{number}\t{one.score:.4f}\t{one.text}" if several else one.text)
+                columns = photo + ([f"{one.score:.4f}"] if args.nbest or args.samples else [])
+                printed.append(
+                    "\t".join([str(number), *columns, one.text]) if columns else one.text
+                )
         return printed

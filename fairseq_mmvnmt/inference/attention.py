@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.report.attention import Attention
 from fairseq_mmvnmt.generation.ensemble import refuse_nan
 from fairseq_mmvnmt.inference.engine import Engine
@@ -11,8 +12,12 @@ from fairseq_mmvnmt.portable.model import Conditions
 from fairseq_mmvnmt.text.vocabulary import PAD
 
 
-def attention_maps(engine: Engine, examples: Examples, conditions: Conditions) -> list[Attention]:
-    model = engine.only_model("Attention")
+def attention_maps(
+    engine: Engine, examples: Examples, conditions: Conditions, member: int | None
+) -> list[Attention]:
+    if member not in (None, *range(len(engine.models))):
+        raise InputError(f"member must be from 0 to {len(engine.models) - 1}, not {member!r}.")
+    model = engine.only_model("Attention") if member is None else engine.models[member]
 
     def maps(batch: Batch) -> Iterator[Attention]:
         memory = model.read(batch.source, batch.images, conditions)

@@ -169,12 +169,16 @@ class Translator:
         return list(map(Score, totals, map(len, examples.targets or ())))
 
     def attention(
-        self, sentences: Sequence[str], translations: Sequence[str], images: Images = None
+        self,
+        sentences: Sequence[str],
+        translations: Sequence[str],
+        images: Images = None,
+        *,
+        member: int | None = None,
     ) -> list[Attention]:
-        """Where the model looks as it reads each translation."""
-        return attention_maps(
-            self.engine, self._pairs(sentences, translations, images), self.conditions
-        )
+        """Where the model looks as it reads each translation. Of an ensemble, name a `member`."""
+        examples = self._pairs(sentences, translations, images)
+        return attention_maps(self.engine, examples, self.conditions, member)
 
     def image_effect(
         self, sentences: Sequence[str], translations: Sequence[str], images: Images

@@ -1,5 +1,7 @@
 """Decoding from a given z, and the image's effect on each word, held to the plain equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -94,3 +96,12 @@ def test_a_words_effect_is_that_of_its_subwords(translator):
 def test_an_image_has_no_effect_on_a_model_of_text_alone(data, trained):
     translator = Translator.load(trained("--arch cgru"), data)
     assert translator.image_effect(["a dog"], ["hund"], IMAGES[:1]) == [[("hund", 0)]]
+
+
+def test_text_with_no_spaces_is_divided_into_whole_characters(data, trained):
+    translator = Translator.load(trained("--arch mmvnmt"), data)
+    codec = translator.engine.target
+    style = replace(codec.style, form=replace(codec.style.form, spaced=False))
+    translator.engine.target = replace(codec, style=style, multi30k_form=False)
+    (words,) = translator.image_effect(["a dog"], ["犬が走る"], IMAGES[:1])  # spelt in bytes
+    assert [one.word for one in words] == list("犬が走る")
