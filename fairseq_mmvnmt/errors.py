@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 
 class InputError(ValueError):
@@ -40,14 +41,17 @@ def check_version(found: object, supported: int, what: object) -> None:
 
 
 @contextmanager
-def needs_image_extra() -> Iterator[None]:
+def needs_extra(extra: str) -> Iterator[None]:
     """Goes around the import of an optional dependency."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {error.name}. In the plugin's checkout, run: pip install '.[images]'"
+            f"This needs {error.name}. In the plugin's checkout, run: pip install '.[{extra}]'"
         ) from None
+
+
+needs_image_extra = partial(needs_extra, "images")
 
 
 def report(message: str) -> None:

@@ -21,6 +21,7 @@ from fairseq_mmvnmt.cli import (
     probe,
     rescore,
     score,
+    serve,
     train,
     translate,
 )
@@ -33,6 +34,7 @@ _COMMANDS = (
     features,
     ambiguate,
     translate,
+    serve,
     score,
     embed,
     average,

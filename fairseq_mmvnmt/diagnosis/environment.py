@@ -37,12 +37,18 @@ def examine_environment() -> Iterator[Finding]:
         yield check("commands", _commands, "Activate this environment.", optional=True)
     for_images = functools.partial(_imports, _FOR_IMAGES)
     yield check("photographs", for_images, f"{_REINSTALL} '.[images]'", optional=True)
+    yield check("serve", _gradio, f"{_REINSTALL} '.[serve]'", optional=True)
 
 
 def _imports(names: str) -> str:
     for name in names.split():
         importlib.import_module(name)
     return ", ".join(names.split())
+
+
+def _gradio() -> str:
+    """It is not imported, which takes seconds."""
+    return f"gradio {metadata.version('gradio')}"
 
 
 def _torch() -> str:

@@ -1,14 +1,13 @@
 """The report, in a real browser."""
 
-import os
 import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from fairseq_mmvnmt.evaluation.report.charts import line_chart
 from fairseq_mmvnmt.inference.translator import Translator
+from tests.browser import chromium
 from tests.helpers import mmvnmt, write, write_photos
 
 MARKUP = "<img src=x onerror=document.title='ran'></dd><script>document.title='ran'</script>&amp;"
@@ -37,14 +36,7 @@ def page(data, trained, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser(page):
-    if not (driver := shutil.which("chromedriver")):
-        pytest.skip("chromedriver is not installed")
-    options = webdriver.ChromeOptions()
-    for flag in ("headless", "disable-gpu", "disable-background-networking", "disable-sync"):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+    with chromium() as opened:
         opened.set_window_size(1200, 800)
         opened.get(f"file://{page}")
         yield opened

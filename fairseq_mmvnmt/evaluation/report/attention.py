@@ -7,12 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+_MOST_CELLS = 10_000
+
 
 @dataclass(frozen=True)
 class Attention:
     source: list[str]  # subwords, as the model saw them
     target: list[str]
     weights: NDArray[np.float32]  # (target, source); each row sums to 1
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it is small enough to draw."""
+        return self.weights.size <= _MOST_CELLS
 
 
 class ModelView(NamedTuple):

@@ -16,8 +16,6 @@ from fairseq_mmvnmt.evaluation.systems import MISSING, Systems
 
 _THUMBNAIL = 240  # pixels
 _MAPS = 2  # from each end of the ranking
-_DARKEST_NATS = 2  # of the image's effect; fixed, so that a small one stays pale
-_MOST_CELLS = 10_000  # in an attention map; a larger one could not be read
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         shown = list(dict.fromkeys([*mapped, *last.high, *last.low]))
         found = extras.view(shown, [systems.runs[last.system][0][i] for i in shown])
         for i, (attention, words) in zip(shown, found, strict=True):
-            if i in mapped and attention.weights.size <= _MOST_CELLS:
+            if i in mapped and attention.is_readable:
                 maps[i] = attention
             if words:
                 effects[i] = words
@@ -71,7 +69,6 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         photo=lambda i: photos and photos[i] and thumbnail(photos[i]),
         maps=maps,
         effects=effects,
-        darkest=_DARKEST_NATS,
     )
 
 

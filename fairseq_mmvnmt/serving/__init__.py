@@ -1,0 +1,1 @@
+"""`mmvnmt serve`: a page on which to try a model."""
