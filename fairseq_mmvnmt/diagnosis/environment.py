@@ -18,7 +18,7 @@ from fairseq_mmvnmt.errors import InputError
 _LIBRARIES = (
     "fastchrf filelock h5py huggingface_hub jinja2 numpy sacrebleu sacremoses safetensors scipy "
     "sentencepiece subword_nmt tqdm"
-)
+) + (" tomli" if sys.version_info < (3, 11) else "")
 _FOR_IMAGES = "PIL hdf5plugin timm"
 _FAIRSEQ = "fairseq-fixed" if sys.version_info >= (3, 11) else "fairseq"
 _REINSTALL = "In the plugin's checkout, run: pip install"

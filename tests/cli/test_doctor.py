@@ -76,6 +76,8 @@ def test_every_required_library_is_tried(capsys):
         (ROOT / "pyproject.toml").read_text().partition("dependencies = [")[2].partition("]")[0]
     )
     required = set(re.findall(r'"([\w-]+)', listed)) - {"fairseq-fixed"}
+    if sys.version_info >= (3, 11):
+        required.remove("tomli")
     assert "numpy" in required
     assert not [name for name in required if name.replace("-", "_") not in printed]
 
