@@ -1,5 +1,6 @@
 """Output that appears as it is made, and that outlives an interrupted command."""
 
+import itertools
 import json
 import logging
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
 from fairseq_mmvnmt.text.lines import open_for_writing
 
@@ -32,10 +34,17 @@ def write_chunks(
         done, size = _progress(progress, partial, name)
         if done:
             logger.info(f"resuming: {done:,} sentences are done")
+        elif partial.exists() and partial.stat().st_size and not overwrite:
+            raise InputError(
+                f"{partial} holds lines from a stopped run that cannot be resumed with this "
+                "input and these options. Move it away, or pass --overwrite."
+            )
+        made = iter(chunks(done))
+        first = list(itertools.islice(made, 1))  # if the input is faulty, nothing is touched
         try:
             with partial.open("ab") as file:
                 file.truncate(size)  # a kill may have cut a chunk short
-                for count, lines in chunks(done):
+                for count, lines in itertools.chain(first, made):
                     size += file.write(_as_bytes(lines))
                     file.flush()
                     done += count
@@ -43,8 +52,6 @@ def write_chunks(
         except BaseException:
             if done:
                 logger.warning(f"the first {done:,} sentences are kept in {partial}")
-            else:
-                partial.unlink(missing_ok=True)
             raise
         with partial.open(encoding="utf-8", newline="\n") as kept, open_for_writing(whole) as file:
             file.writelines(kept)

@@ -100,6 +100,12 @@ def checked_input(
     with_posterior: bool = False,
 ) -> "SentenceImages":
     """The images of `sentences`, once it is sure that the model can take all of both."""
+    check_sources(args, translator, sentences)
+    needs = translator.engine.image_needs(translator.conditions, with_posterior)
+    return input_images(translator.image_source, sentences, args.input, needs)
+
+
+def check_sources(args: argparse.Namespace, translator: "Translator", sentences: list[str]) -> None:
     from fairseq_mmvnmt.inference.lines import encode_lines
 
     name, engine = input_name(args), translator.engine
@@ -112,5 +118,3 @@ def checked_input(
 
     engine.check_mask_matches(unseen := sources(), translator.conditions, name or "the input")
     collections.deque(unseen, maxlen=0)  # encoding refuses a line that is too long
-    needs = engine.image_needs(translator.conditions, with_posterior)
-    return input_images(translator.image_source, sentences, args.input, needs)

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-CHUNK = 1024  # lines that are sorted into batches together, and then written
+# Lines are sorted into batches, and then written, a chunk at a time. Each chunk is as long as all
+# those before it, so that output begins soon and a stop loses at most half of the work.
+FIRST_CHUNK, CHUNK = 64, 1024
 _WORTH_A_BAR = 30  # lines
 
 
@@ -55,6 +57,8 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     if not (abs(args.lenpen) <= 10 and math.isfinite(args.scale)):
         raise InputError("--lenpen must be from -10 to 10, and --scale must be finite.")
+    if args.scale != 1 and not args.samples:
+        raise InputError("--scale goes with --samples.")
     a_line_an_image = args.images or (args.image_features and not args.image)
     streams = not (args.sentences or args.input or a_line_an_image) and stdin_is_a_stream()
     job = _Job(args, None if streams else models.read_sentences(args))
@@ -101,6 +105,8 @@ class _Job:
         args, total = self._args, None if self._lines is None else len(self._lines)
         typed = self._lines is None and sys.stdin.isatty()
         inputs = self._arriving(typed) if self._lines is None else self._known(self._lines, done)
+        # The first chunk is fetched here, so that loading and checks come before the bar.
+        inputs = itertools.chain(list(itertools.islice(inputs, 1)), inputs)
         hidden = typed or (total is not None and total < _WORTH_A_BAR)
         with (
             tqdm(
@@ -122,12 +128,13 @@ class _Job:
         shared = self._shared_images() if self._photos else None
         own = models.checked_input(self._args, translator, lines)
         images = translator.served(lines, own) if shared is None else None
-        for start in range(done, len(lines), CHUNK):
-            chunk = lines[start : start + CHUNK]
+        while done < len(lines):
+            start, chunk = done, lines[done : done + min(max(done, FIRST_CHUNK), CHUNK)]
+            done += len(chunk)
             if shared is None:
                 yield chunk, images and images.select(range(start, start + len(chunk)))
             else:
-                yield chunk, self._under_each(shared, chunk)
+                yield chunk, self._under_each(shared, chunk, start)
 
     def _arriving(self, typed: bool) -> Iterator[tuple[list[str], "ServedImages | None"]]:
         shared = self._shared_images()
@@ -135,8 +142,14 @@ class _Job:
             logger.info("the sentences have no image")
         if typed:
             print("Type a sentence a line, and end with Ctrl-D.", file=sys.stderr)
+        translator, seen = self._translator, []
+        done, check_mask = 0, bool(translator.conditions.source_mask) and not typed
         for lines in arriving_lines(CHUNK):
-            yield lines, self._under_each(shared, lines)
+            yield lines, self._under_each(shared, lines, done)
+            done += len(lines)
+            seen += lines if check_mask else []
+        if seen:  # only the end shows that a word list matched nothing
+            models.check_sources(self._args, translator, seen)
 
     def _shared_images(self) -> "SentenceImages":
         """The one or more under which every line is translated."""
@@ -145,10 +158,16 @@ class _Job:
             return repeated_images(source, self._photos, self._needs)
         return input_images(source, [""], None, self._needs)
 
-    def _under_each(self, shared: "SentenceImages", lines: list[str]) -> "ServedImages | None":
+    def _under_each(
+        self, shared: "SentenceImages", lines: list[str], first: int
+    ) -> "ServedImages | None":
+        import numpy as np
+
         each = range(len(shared.rows))
         repeated = [line for line in lines for _ in each]
-        return self._translator.served(repeated, shared.select([*each] * len(lines)))
+        images = shared.select([*each] * len(lines))
+        numbers = np.arange(first, first + len(lines)).repeat(len(each))
+        return self._translator.served(repeated, replace(images, numbers=numbers))
 
     def _translations(
         self, lines: list[str], images: "ServedImages | None", first: int, progress: Any

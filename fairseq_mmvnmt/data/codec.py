@@ -11,7 +11,7 @@ from typing import Any
 from fairseq_mmvnmt.data.folder import BPE_CODES, SUBWORDS
 from fairseq_mmvnmt.errors import InputError, SentenceError
 from fairseq_mmvnmt.text.casing import Casing
-from fairseq_mmvnmt.text.form.spelling import compose, joins_a_letter
+from fairseq_mmvnmt.text.form.spelling import joins_a_letter
 from fairseq_mmvnmt.text.form.style import TextStyle
 from fairseq_mmvnmt.text.moses import detokenize, tokenize_like_multi30k
 from fairseq_mmvnmt.text.subwords import MAX_TOKENS, Subwords, subword_scheme
@@ -76,11 +76,19 @@ class Codec:
             else lines
         )
 
+    def decode_words(self, words: Sequence[Tokens], as_stored: bool) -> list[str]:
+        """Each word of one sentence."""
+        if self.casing is None:
+            return self.decode(words, as_stored)
+        return self.casing.restore("\n".join(map(self.vocabulary.text, words))).split("\n")[
+            : len(words)
+        ]
+
     def unknown_characters(self, sentence: str) -> list[str]:
         """Those that the model can only read as bytes, or not at all."""
-        found = (
-            c for c in self._familiar(compose(sentence)) if not c.isascii() and not c.isspace()
-        )
+        if sentence.isascii():
+            return []
+        found = (c for c in self.in_own_form([sentence])[0] if not c.isascii() and not c.isspace())
         return [c for c in dict.fromkeys(found) if not {c, c.lower()} & self._characters]
 
     def _familiar(self, line: str) -> str:

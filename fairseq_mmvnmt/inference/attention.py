@@ -9,6 +9,7 @@ from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.examples import Batch, Examples
 from fairseq_mmvnmt.portable.batches import moved_right
 from fairseq_mmvnmt.portable.model import Conditions
+from fairseq_mmvnmt.text.casing import VISIBLE_MARKS
 from fairseq_mmvnmt.text.vocabulary import PAD
 
 
@@ -26,7 +27,11 @@ def attention_maps(
         rows = model.masked(batch.source, conditions).tolist(), batch.target.tolist()
         for *pair, weights, real in zip(*rows, attention, memory.real, strict=True):
             source, target = (
-                [vocabulary.symbols[token] for token in tokens if token != PAD]
+                [
+                    vocabulary.symbols[token].translate(VISIBLE_MARKS)
+                    for token in tokens
+                    if token != PAD
+                ]
                 for vocabulary, tokens in zip((model.source, model.target), pair, strict=True)
             )
             weights = weights[: len(target), real]

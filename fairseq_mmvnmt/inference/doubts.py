@@ -1,19 +1,30 @@
 """Signs that a translation cannot be trusted."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 
-from fairseq_mmvnmt.data.codec import Tokens
+from fairseq_mmvnmt.data.codec import Codec, Tokens
 from fairseq_mmvnmt.inference.engine import length_limit
-from fairseq_mmvnmt.text.form.style import TextStyle, scripts_of
+from fairseq_mmvnmt.text.form.style import scripts_of
 
 _LONGEST_LOOP = 16  # tokens
+_NUMBER = re.compile(r"(?<![#0-9])[0-9]{3,}")  # but not the escape &#124;
+_DIGIT_GAP = re.compile(r"(?<=[0-9])[., ](?=[0-9]{3})")
 
 
 def doubts_of(
-    sentence: str, style: TextStyle, source: Tokens, translation: Tokens
+    sentence: str, codec: Codec, source: Tokens, translation: Tokens, text: str
 ) -> Iterator[str]:
-    if unknown := [script for script in scripts_of([sentence]) if script not in style.scripts]:
+    """`codec` read `sentence` as `source`, and `text` is what `translation` spells."""
+    if unknown := [name for name in scripts_of([sentence]) if name not in codec.style.scripts]:
         yield f"it has letters of a script that training never had ({', '.join(unknown)})"
+    elif strange := codec.unknown_characters(sentence):
+        yield f"it has characters that training never had ({' '.join(strange[:5])})"
+    # Numbers below 100 are often spelt out, and 1,000 may become 1.000 or 1 000.
+    digits = _DIGIT_GAP.sub("", unicodedata.normalize("NFKC", text))
+    if lost := [n for n in _NUMBER.findall(_DIGIT_GAP.sub("", sentence)) if n not in digits]:
+        yield f"its translation lacks the number {lost[0]}"
     if loops(translation) and not loops(source):
         yield "its translation repeats itself"
     if len(translation) > length_limit(len(source)):

@@ -25,7 +25,7 @@ def word_effects(
     for target, with_image, without in zip(examples.targets or (), seeing, blind, strict=True):
         words = list(_words(codec, target[:-1]))
         parts = (with_image - without)[:-1].split([len(word) for word in words])
-        spelt = zip(codec.decode(words, as_stored), parts, strict=True)
+        spelt = zip(codec.decode_words(words, as_stored), parts, strict=True)
         effects.append([WordEffect(word.strip(), float(part.sum())) for word, part in spelt])
     return effects
 

@@ -94,13 +94,16 @@ def translate_lines(
         ranked.append(best)
 
     parts = (tokens for best in ranked for candidate in best for tokens in candidate.parts)
-    texts, style = iter(engine.target.decode(parts, as_stored)), engine.source.style
+    texts = iter(engine.target.decode(parts, as_stored))
     space = "" if engine.target.style.form.spaced is False else " "
 
     def translation(line: Sequence[Sentence], candidate: _Candidate) -> Translation:
-        pairs = zip(line, candidate.parts, strict=True)
-        doubts = (d for (text, source), part in pairs for d in doubts_of(text, style, source, part))
-        text = space.join(itertools.islice(texts, len(line)))
-        return Translation(text, score(candidate), tuple(dict.fromkeys(doubts)))
+        written = list(itertools.islice(texts, len(line)))
+        doubts = (
+            doubt
+            for sentence, part, text in zip(line, candidate.parts, written, strict=True)
+            for doubt in doubts_of(sentence.text, engine.source, sentence.tokens, part, text)
+        )
+        return Translation(space.join(written), score(candidate), tuple(dict.fromkeys(doubts)))
 
     return [[translation(line, c) for c in best] for line, best in zip(lines, ranked, strict=True)]

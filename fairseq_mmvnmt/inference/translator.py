@@ -247,7 +247,8 @@ def _check_count(sentences: Sequence[str], others: Sequence[object], name: str) 
         or not hasattr(others, "__len__")
     ):
         raise InputError(f"Pass the sentences and their {name} as lists.")
-    if not all(isinstance(sentence, str) for sentence in sentences):
+    texts = [*sentences, *(others if name == "translations" else ())]
+    if not all(isinstance(text, str) for text in texts):
         raise InputError("Every sentence must be a str.")
     if len(sentences) != len(others):
         raise InputError(f"There are {len(sentences):,} sentences but {len(others):,} {name}.")

@@ -16,6 +16,9 @@ _MARKED: dict[str, Callable[[str], str]] = {
     "\ufdd2": str.upper,
 }
 CASE_MARKS = list(_MARKED)
+VISIBLE_MARKS = str.maketrans(
+    dict(zip(CASE_MARKS, ["<lower>", "<Capital>", "<UPPER>"], strict=True))
+)
 _WORD = re.compile(rf"([^\W\d_]+)([{''.join(CASE_MARKS)}]*)|[{''.join(CASE_MARKS)}]")
 _KNOWN = 3  # times. Rarer words keep their marks, from which a model learns those of unseen ones.
 

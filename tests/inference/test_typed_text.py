@@ -16,7 +16,7 @@ from fairseq_mmvnmt.cli import translate as command_module
 from fairseq_mmvnmt.inference.doubts import loops
 from fairseq_mmvnmt.text.sentences import split_sentences
 from fairseq_mmvnmt.text.vocabulary import EOS
-from tests.helpers import mmvnmt, write
+from tests.helpers import command, mmvnmt, write
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +80,11 @@ def test_a_loop_is_what_a_regular_expression_finds(seed):
 
 
 def test_doubtful_lines_are_named(data, checkpoint, model, tmp_path, caplog):
-    text = write(tmp_path / "in", ["a dog", "", "собака runs", "a cat 🐈 3"])
+    text = write(tmp_path / "in", ["a dog", "", "собака runs", "a cat 🐈 3", "a red 2,318"])
     assert mmvnmt(f"translate {model} -i {text}") == 0
     assert re.findall(r"in:(\d+): .*script.*\((.*)\)", caplog.text) == [("3", "CYRILLIC")]
+    assert re.search(r"in:4: .*characters that training never had \(🐈\)", caplog.text)
+    assert re.search(r"in:5: .*lacks the number 2318", caplog.text)
     assert "in:1" not in caplog.text
 
     state = torch.load(checkpoint)
@@ -123,6 +125,15 @@ def test_a_word_list_that_hides_nothing_is_an_error(
         translate(checkpoint, "--source-mask list:zebra")
 
 
+def test_a_pipe_gives_what_a_file_gives(data, model):
+    image = (data / "test.images").read_text().split()[0]
+    line = f"mmvnmt translate {model} --image {image} --image-features {data}/images.h5"
+    line += " --image-mode noise --nbest 1"
+    piped = command(f"{line} --source-mask list:zebra", input=(data / "test.en").read_text())
+    assert piped.stdout == command(f"{line} -i {data}/test.en").stdout
+    assert piped.returncode == 1 and "hides nothing" in piped.stderr
+
+
 def test_a_pipe_is_answered_line_by_line(data, checkpoint, model):
     expected = Translator.load(checkpoint, data).translate(["a dog", "red cat"])
     line = [sys.executable, "-m", "fairseq_mmvnmt", "translate", *model.split()]
@@ -158,7 +169,9 @@ def test_an_interrupted_run_keeps_its_lines_and_goes_on_from_them(
         with mock.patch.object(Translator, "search", limited):
             return mmvnmt(f"{line}/out {extra}")
 
-    assert run("--beam 1", 2) == run("", 2) == 130  # the second is another job, and starts again
+    assert run("--beam 1", 2) == 130
+    assert run("", 2) == 1  # another job must not lose those lines
+    assert run("--overwrite", 2) == 130
     assert (tmp_path / "out.partial").read_text().splitlines() == whole[:32]
     assert not (tmp_path / "out").exists()
     assert run("", 1) == 0

@@ -57,6 +57,12 @@ def test_raw_text_becomes_a_model_that_writes_cased_text(model, tmp_path):
     assert json.loads((work / "result.json").read_text())["updates"] == 150
 
 
+def test_words_and_attention_show_their_case(model):
+    translator, pair = Translator.load(model), (["A man sees Anna."], ["Ein Mann sieht MALT."])
+    assert [word for word, _ in translator.image_effect(*pair, None)[0]] == pair[1][0].split()
+    assert "<Capital>" in translator.attention(*pair)[0].source
+
+
 def test_fairseqs_commands_and_the_probes_reader_restore_the_case(model):
     work = model.with_name("model.work")
     options = (
