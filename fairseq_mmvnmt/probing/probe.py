@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fairseq_mmvnmt.data.codec import Tokens
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.metrics import Measured, mean_nll, text_metrics
 from fairseq_mmvnmt.evaluation.significance import SIGNIFICANT, paired_p_value
@@ -17,17 +16,13 @@ from fairseq_mmvnmt.inference.examples import Batch, Examples
 from fairseq_mmvnmt.inference.image_effect import WordEffect, word_effects
 from fairseq_mmvnmt.modules.objective import ACTIVE_NATS
 from fairseq_mmvnmt.portable.model import Conditions, Model
+from fairseq_mmvnmt.probing.hidden_words import sought_words
 from fairseq_mmvnmt.probing.recovery import (
     Recovery,
-    Sought,
     recovery,
-    sought_by_alignment,
-    sought_from_list,
-    source_words,
 )
-from fairseq_mmvnmt.probing.sentences import ProbeSentences
+from fairseq_mmvnmt.probing.sentences import ProbeSentences, reference_texts
 from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
-from fairseq_mmvnmt.text.form.spelling import UNKNOWN_WORD
 
 logger = logging.getLogger(__name__)
 
@@ -83,8 +78,8 @@ def probe(
         raise InputError(f"{given.name} has too few images to tell; the probe needs {MIN_IMAGES}.")
     sources, targets = ([side[i] for i in numbers] for side in (given.sources, given.targets))
     engine.check_mask_matches(sources, conditions, given.name)
-    references = _references(engine, targets)
-    sought = _sought(engine, conditions, given, numbers, listed)
+    references = reference_texts(engine, targets)
+    sought = sought_words(engine, conditions, given, numbers, listed)
     metrics = text_metrics([references], bleu_tokenizer(references))
 
     def in_mode(
@@ -144,37 +139,6 @@ def probe(
         signatures={name: metric.signature for name, metric in metrics.items()},
         verdict=verdict(scores, p_values["shuffled"]),
     )
-
-
-def _references(engine: Engine, targets: Sequence[Tokens]) -> list[str]:
-    """An unknown word is spelt so that no translation matches it."""
-    texts = engine.target.decode(targets, as_stored=True)
-    return [text.replace(UNKNOWN_WORD, "UNKNOWNINREFERENCE") for text in texts]
-
-
-def _sought(
-    engine: Engine,
-    conditions: Conditions,
-    given: ProbeSentences,
-    numbers: Sequence[int],
-    listed: Collection[str] | None,
-) -> list[list[Sought]]:
-    """For the sentences `numbers`. The aligner learns from those without an image too."""
-    if engine.models[0].source_mask(conditions) is None:
-        if listed:
-            raise InputError("--words says which words were hidden, so it needs a --source-mask.")
-        return []
-    sources = [source_words(engine, tokens, conditions) for tokens in given.sources]
-    references = _references(engine, given.targets)
-    if listed is None:
-        sought = sought_by_alignment(sources, references)
-    else:
-        sought = sought_from_list(sources, references, listed)
-        if not any(sought[i] for i in numbers):
-            raise InputError(
-                "None of --words is in the reference of a sentence with a hidden word."
-            )
-    return [sought[i] for i in numbers]
 
 
 def verdict(scores: dict[str, dict[str, float]], p_values: dict[str, float]) -> str:

@@ -1,5 +1,6 @@
 """The sentences to probe with: two files, or a split of a data folder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from fairseq_mmvnmt.errors import InputError, as_lines_of
 from fairseq_mmvnmt.images.needs import ImageNeeds
 from fairseq_mmvnmt.images.sentences import SentenceImages
 from fairseq_mmvnmt.images.splits import OR_DO_WITHOUT, NoImagesError
+from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.translator import Translator
 from fairseq_mmvnmt.text.form.order import check_order
+from fairseq_mmvnmt.text.form.spelling import UNKNOWN_WORD
 from fairseq_mmvnmt.text.lines import read_aligned, read_lines
 
 
@@ -53,6 +56,12 @@ def from_split(translator: Translator, data: Path, split: str) -> ProbeSentences
     except NoImagesError as error:
         raise InputError(error.args[0].removesuffix(OR_DO_WITHOUT)) from None
     return ProbeSentences(split, sources, targets, found)
+
+
+def reference_texts(engine: Engine, targets: Sequence[Tokens]) -> list[str]:
+    """An unknown word is spelt so that no translation matches it."""
+    texts = engine.target.decode(targets, as_stored=True)
+    return [text.replace(UNKNOWN_WORD, "UNKNOWNINREFERENCE") for text in texts]
 
 
 def _needs(translator: Translator) -> list[ImageNeeds]:
