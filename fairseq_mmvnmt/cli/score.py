@@ -9,8 +9,10 @@ from typing import Any
 from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
-from fairseq_mmvnmt.errors import as_lines_of
-from fairseq_mmvnmt.text.lines import read_aligned
+from fairseq_mmvnmt.cli.text_options import add_trust_order
+from fairseq_mmvnmt.errors import InputError, as_lines_of
+from fairseq_mmvnmt.text.form.order import check_order
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +38,29 @@ def add_parser(commands: Any) -> None:
         metavar="N",
         help="importance-sample z N times (default: take the prior's mean)",
     )
+    add_trust_order(parser)
     add_output(parser)
+
+
+def _translations(path: Path, sentences: list[str], args: argparse.Namespace) -> list[str]:
+    """Any system's output, of which each sentence's best is taken."""
+    texts = [found.entries[0].text for found in read_nbest(path)] if sentences else []
+    if len(texts) < len(sentences) or any(map(str.strip, texts[len(sentences) :])):
+        raise InputError(
+            f"There are {len(sentences):,} sentences but {path} has {len(texts):,}.\n"
+            "They must match line for line, and empty lines count."
+        )
+    del texts[len(sentences) :]
+    if not args.trust_order:
+        check_order(path, texts, models.input_name(args) or "the sentences", sentences)
+    return texts
 
 
 def _scores(args: argparse.Namespace) -> Iterator[str]:
     sentences = models.read_sentences(args)
     count = len(sentences)
     files = [args.target, args.contrast] if args.contrast else [args.target]
-    sides = [read_aligned(path, count) for path in files]
+    sides = [_translations(path, sentences, args) for path in files]
     translator = models.load_translator(args)
     images = models.checked_input(args, translator, sentences, with_posterior=args.samples > 0)
     scores = []

@@ -55,6 +55,12 @@ def add_parser(commands: Any) -> None:
     training.add_argument(
         "--keep", choices=["best", "last"], default="best", help="which checkpoint (default: best)"
     )
+    training.add_argument(
+        "--ambiguity",
+        type=Path,
+        metavar="TABLE",
+        help="teach the image to decide what this table leaves open",
+    )
     add_user_dir(training)
     add_seed(training)
     add_device(training)
@@ -81,16 +87,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
+    from fairseq_mmvnmt.ambiguity.table import read_table
     from fairseq_mmvnmt.data.folder_codecs import folder_languages
     from fairseq_mmvnmt.images.source import ImageSource
     from fairseq_mmvnmt.images.store import STORE_NAME
     from fairseq_mmvnmt.portable.loading import read_one_model
     from fairseq_mmvnmt.training import recipe
     from fairseq_mmvnmt.training.commands import Commands
-    from fairseq_mmvnmt.training.corpus import make_data
+    from fairseq_mmvnmt.training.corpus import make_data, with_ambiguous_pairs
     from fairseq_mmvnmt.training.job import Training
 
-    data = args.data or work.path / "data"
+    table = args.ambiguity and read_table(args.ambiguity)
+    last_data = data = args.data or work.path / "data"
     if not (args.data or data.exists()):
         photos = ImageSource(
             root=args.root,
@@ -107,8 +115,15 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
         stages = recipe.WITH_IMAGES
     else:
         stages = recipe.TEXT_ALONE
+    if table:
+        if tuple(table.languages) != languages:
+            raise InputError(
+                f"{args.ambiguity} is for {'-'.join(table.languages)}, not {'-'.join(languages)}."
+            )
+        if not (last_data := work.path / "ambiguous").exists():
+            with_ambiguous_pairs(data, table, args.seed, last_data)
     commands = Commands(data, languages, args.seed, args.cpu, args.user_dir, args.passed_on)
-    Training(work, commands, stages, args.start_from, args.keep).run(
+    Training(work, commands, last_data, stages, args.start_from, args.keep).run(
         args.updates, args.minutes, model
     )
 
@@ -121,6 +136,8 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError("Pass both languages, as -s and -t.")
     if args.start_from and not args.data:
         raise InputError("--start-from needs --data, a folder with that model's subwords.")
+    if args.ambiguity and not (args.images or args.features or args.data):
+        raise InputError("--ambiguity needs images: pass --images SPLIT=LIST.")
     if args.root and not args.images:
         raise InputError("--root needs each sentence's photograph: pass --images SPLIT=LIST.")
     if taken := {"--save-dir", "--checkpoint-suffix", "--no-save", "--log-format"} & {
@@ -144,6 +161,7 @@ def _identity(args: argparse.Namespace) -> str:
         text, images = corpus_inputs(args)
         files = [path for split in text.prefixes for path in find_files(text, split).values()]
         files += images.lists.values()
+    files += filter(None, [args.ambiguity])
     if args.start_from:
         files += filter(Path.is_file, [Path(args.start_from), Path(args.start_from, MANIFEST)])
     options = {

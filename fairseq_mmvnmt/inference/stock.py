@@ -39,10 +39,11 @@ class StockModel:
             num_shards=1,
             shard_id=0,
         )
-        self._task = MultimodalTranslationTask.setup_task(cfg)
+        self._seed = conditions.seed
+        task = MultimodalTranslationTask.setup_task(cfg)
         state = read_as_fairseq(checkpoint.path)
         check_finite(list(state["model"].values()), checkpoint.path)
-        self._model = self._task.build_model(state["cfg"].model, from_checkpoint=True)
+        self._model = task.build_model(state["cfg"].model, from_checkpoint=True)
         try:
             self._model.load_state_dict(state["model"], model_cfg=state["cfg"].model)
         except RuntimeError:
@@ -53,7 +54,7 @@ class StockModel:
         self.max_source_tokens = min(MAX_TOKENS, self._model.encoder.max_positions())
 
     def image_needs(self) -> list[ImageNeeds]:
-        return [needs] if (needs := ordinary_needs(self._model, self._task)) else []
+        return [needs] if (needs := ordinary_needs(self._model)) else []
 
     def token_log_probs(self, examples: Examples) -> list[Tensor]:
         def score(batch: Batch) -> list[Tensor]:
@@ -62,7 +63,7 @@ class StockModel:
             inputs: dict[str, Any] = {"src_tokens": source, "src_lengths": source.ne(PAD).sum(1)}
             if batch.images and self.image_needs():
                 inputs["images"] = {key: rows[order] for key, rows in batch.images.items()}
-            inputs = as_given_to(self._model, {"net_input": inputs}, self._task)["net_input"]
+            inputs = as_given_to(self._model, {"net_input": inputs}, self._seed)["net_input"]
             output = self._model(**inputs, prev_output_tokens=moved_right(target))
             log_probs = self._model.get_normalized_probs(output, True, {"target": target})
             refuse_nan(scores := log_probs.gather(2, target.unsqueeze(2))[:, :, 0])

@@ -21,7 +21,7 @@ def image_gap_log(sample: dict[str, Any], model: Any, task: Any) -> dict[str, fl
     """
     nothing = {_NATS: 0.0, _TOKENS: 0.0}
     if (
-        needs := Demand(model, task, in_training=False).needs(with_posterior=False)
+        needs := Demand(model, in_training=False).needs(with_posterior=False)
     ) is None or needs.mode != "real":
         return nothing
     dataset, present = task.dataset(sample["split"]), sample["net_input"]["images"]["present"]
@@ -33,7 +33,9 @@ def image_gap_log(sample: dict[str, Any], model: Any, task: Any) -> dict[str, fl
     real = target.ne(task.target_dictionary.pad())
 
     def log_prob(images: Any) -> float:
-        shown = as_given_to(model, {"net_input": inputs | {"images": images}}, task)["net_input"]
+        shown = as_given_to(model, {"net_input": inputs | {"images": images}}, task.cfg.seed)[
+            "net_input"
+        ]
         scores = model.get_normalized_probs(model(**shown), log_probs=True)
         return float(
             scores.gather(2, target.unsqueeze(2)).squeeze(2)[real].sum(dtype=torch.float64)

@@ -17,7 +17,7 @@ from fairseq_mmvnmt.data.folder_codecs import folder_codecs
 from fairseq_mmvnmt.data.masking import NO_MASK, self_contained
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.source import ImageSource
-from fairseq_mmvnmt.models.saved_config import disarm_model, require_loadable
+from fairseq_mmvnmt.models.saved_config import disarm_model
 from fairseq_mmvnmt.models.translation_model import TranslationModel
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
 from fairseq_mmvnmt.portable.model import Conditions, check_finite
@@ -28,9 +28,8 @@ from fairseq_mmvnmt.tasks.generators import faster_equivalent
 from fairseq_mmvnmt.tasks.image_gap import image_gap_log, reduce_image_gap
 from fairseq_mmvnmt.tasks.interactive import LineImages
 from fairseq_mmvnmt.tasks.new_model import build_for_training
-from fairseq_mmvnmt.tasks.ordinary_models import as_given_to, asks_for_images
+from fairseq_mmvnmt.tasks.ordinary_models import as_given_to, asks_for_images, build_ordinary
 from fairseq_mmvnmt.tasks.precision import autocast
-from fairseq_mmvnmt.tasks.resuming import checkpoint_to_restore
 from fairseq_mmvnmt.tasks.serving import Demand, Serving
 from fairseq_mmvnmt.tasks.validation import ValidationScores
 from fairseq_mmvnmt.text.nbest.entries import is_in_pieces
@@ -82,22 +81,12 @@ class MultimodalTranslationTask(TranslationTask):
         build = partial(super().build_model, cfg, from_checkpoint)
         if getattr(cfg, "_name", None) in ARCHITECTURES:
             model = build() if from_checkpoint else build_for_training(cfg, self, build)
-            if (
-                mask := model.portable.source_mask_spec(self.conditions)
-            ) != NO_MASK and not self.cfg.source_mask:
+            mask = model.portable.source_mask_spec(self.conditions)
+            if mask != NO_MASK and not self.cfg.source_mask:
                 logger.warning(f"hiding source words as in training: {mask[:80]}")
         else:
-            if self.cfg.source_mask not in (None, NO_MASK) or (
-                self.cfg.warm_start and not from_checkpoint
-            ):
-                raise InputError(
-                    "--source-mask and --warm-start need one of this plugin's architectures."
-                )
-            if not from_checkpoint:
-                require_loadable(cfg)
-                checkpoint_to_restore(self.cfg)  # mends one that is cut off
-            model = build()
-        self._serving.demands.append(Demand(model, self, in_training=not from_checkpoint))
+            model = build_ordinary(cfg, self, from_checkpoint, build)
+        self._serving.demands.append(Demand(model, in_training=not from_checkpoint))
         return model
 
     def load_dataset(
@@ -167,7 +156,7 @@ class MultimodalTranslationTask(TranslationTask):
         model.set_num_updates(update_num)
         amp = torch.autocast("cuda", enabled=isinstance(optimizer, AMPOptimizer))
         with amp, autocast(self.cfg.autocast, model):
-            sample = as_given_to(model, sample, self, update_num + 1)
+            sample = as_given_to(model, sample, self.cfg.seed, update_num + 1)
             loss, sample_size, log = criterion(model, sample)
         optimizer.backward(loss * 0 if ignore_grad else loss)
         return loss, sample_size, log
@@ -181,7 +170,9 @@ class MultimodalTranslationTask(TranslationTask):
         return optimizer.scaler.update()
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> tuple[Any, ...]:
-        loss, size, log = super().valid_step(as_given_to(model, sample, self), model, criterion)
+        loss, size, log = super().valid_step(
+            as_given_to(model, sample, self.cfg.seed), model, criterion
+        )
         log |= image_gap_log(sample, model, self)
         return loss, size, log | self._validation.meteor_log if self._validation else log
 
@@ -215,7 +206,7 @@ class MultimodalTranslationTask(TranslationTask):
         if self._line_images:
             self._line_images.put_back(sample["net_input"])
         with autocast(self.cfg.autocast, models[0]):
-            sample = as_given_to(models[0], sample, self)
+            sample = as_given_to(models[0], sample, self.cfg.seed)
             return super().inference_step(generator, models, sample, *args, **kwargs)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:

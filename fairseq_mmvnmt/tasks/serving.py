@@ -25,12 +25,11 @@ class Demand:
     """What one model asks of the data. Ask late: fairseq loads the weights after building it."""
 
     model: Any
-    task: Any
     in_training: bool
 
     def needs(self, with_posterior: bool) -> ImageNeeds | None:
         if not hasattr(self.model, "portable"):  # which a distributed wrapper passes on
-            return ordinary_needs(self.model, self.task)
+            return ordinary_needs(self.model)
         conditions, with_posterior = self.model.conditions, with_posterior or self.in_training
         needs = self.model.portable.image_needs(conditions, with_posterior)
         return replace(needs, may_be_absent=True) if needs and self.in_training else needs

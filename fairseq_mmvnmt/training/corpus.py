@@ -1,10 +1,13 @@
 """From the user's text and photographs to the data folder that `mmvnmt train` trains on."""
 
 import logging
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from fairseq_mmvnmt.ambiguity.pairs import ambiguate
+from fairseq_mmvnmt.ambiguity.table import Table
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.data.prepare import prepare
 from fairseq_mmvnmt.data.prepare_images import ImageInputs
@@ -52,6 +55,18 @@ def make_data(
         logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
         add_training_pairs(scratch / "data", text.source, text.target, made)
         (scratch / "data").replace(data)
+
+
+def with_ambiguous_pairs(data: Path, table: Table, seed: int, folder: Path) -> None:
+    """Make `folder`: `data` and one more split, of pairs that only the image decides."""
+    sources, targets, names = training_pairs(data, *table.languages)
+    present = ImageSource(data=data).of_splits({"train": len(sources)}).present
+    names = [name if here else "" for name, here in zip(names, present, strict=True)]
+    pairs = ambiguate(table, sources, targets, names, recipe.ambiguous_pairs(len(sources)), seed)
+    logger.info(f"made {len(pairs):,} more pairs, whose source says less than their target")
+    with scratch_folder(folder.parent) as scratch:
+        add_training_pairs(shutil.copytree(data, scratch / "data"), *table.languages, pairs)
+        (scratch / "data").replace(folder)
 
 
 def training_pairs(data: Path, source: str, target: str) -> tuple[list[str], list[str], list[str]]:

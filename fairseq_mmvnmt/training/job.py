@@ -4,7 +4,7 @@ import logging
 import shlex
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -28,6 +28,7 @@ _LEAST_UPDATES = 10
 class Training:
     work: WorkFolder
     commands: Commands
+    last_data: Path  # for the last stage, which may have more pairs
     stages: Sequence[recipe.Stage]
     start: str | None  # a model for the first stage to start from
     keep: str  # "best" or "last"
@@ -51,7 +52,12 @@ class Training:
 
     def _train(self, stage: recipe.Stage, updates: int, start: str | None) -> None:
         work, folder = self.work, self.work.path / stage.name
-        arguments = self.commands.of(stage, updates, work.updates or updates, start, folder)
+        commands = (
+            replace(self.commands, data=self.last_data)
+            if stage is self.stages[-1]
+            else self.commands
+        )
+        arguments = commands.of(stage, updates, work.updates or updates, start, folder)
         logger.info(f"$ fairseq-train {shlex.join(arguments)}")
         before, began, bar = work.seconds, time.monotonic(), None
         try:

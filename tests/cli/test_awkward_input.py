@@ -41,7 +41,8 @@ def test_translate_and_score_keep_every_line_in_its_place(data, trained, folder)
         return list(read_lines(folder / "out"))
 
     assert run("translate", LINES) == run("translate", LINES[::-1])[::-1]
-    together = run("score", LINES, "--target", folder / "in")
+    targets = [line.removeprefix("H-0\t-1") for line in LINES]  # which would be fairseq's output
+    together = run("score", LINES, "--target", write(folder / "target", targets))
     assert len(together) == len(LINES)
     assert together[-1] == run("score", LINES[-1:], "--target", folder / "in")[0]
 

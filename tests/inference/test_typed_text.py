@@ -108,6 +108,20 @@ def test_a_long_line_is_named_before_any_output(model, tmp_path, capsys, long):
         assert f"{text}:1101: this sentence has" in printed.err and not printed.out
 
 
+def test_score_reads_any_systems_output_and_checks_its_order(data, model, tmp_path, capsys):
+    line = f"score {model} -i {data}/train.en --target"
+    targets = (data / "train.de").read_text("utf-8").splitlines()
+    listed = write(tmp_path / "list", [f"{n}\t-0.5000\t{text}" for n, text in enumerate(targets)])
+    ended = write(tmp_path / "ended", [f"{text} </s>" for text in targets])
+    printed = []
+    for path in (data / "train.de", listed, ended):
+        assert mmvnmt(f"{line} {path}") == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1] == printed[2]
+    assert mmvnmt(f"{line} {write(tmp_path / 'reversed', targets[::-1])}") == 1
+    assert "another order" in capsys.readouterr().err
+
+
 def test_a_files_name_as_a_sentence_gets_a_hint(data, model, capsys):
     assert mmvnmt(f"translate {model} {data}/test.en") == 1
     assert f"pass -i {data}/test.en" in capsys.readouterr().err

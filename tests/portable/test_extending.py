@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -123,6 +124,20 @@ def test_a_subclass_of_the_cgru_starts_from_a_cgru(data, trained):
     torch.testing.assert_close(model.state_dict(), torch.load(trained("--arch cgru"))["model"])
 
 
+def test_an_ordinary_model_translates_with_the_images_of_its_training(
+    data, trained, translate, tmp_path
+):
+    path = trained("--arch seeing_lstm --criterion cross_entropy --image-mode noise", 5)
+    default, noise, real = (
+        hypotheses(translate(path, o)) for o in ("", "--image-mode noise", "--image-mode real")
+    )
+    assert default == noise != real
+    with h5py.File(shutil.copy(data / "images.h5", tmp_path), "r+") as file:
+        file.attrs["extractor"] = "other"
+    with pytest.raises(InputError, match=r"from 'other', but the model takes .* 'toy'"):
+        translate(path, f"--image-features {tmp_path}/images.h5")
+
+
 def test_an_ordinary_model_gets_its_images_and_loads_again(data, trained, translate, tmp_path):
     path = trained("--arch seeing_lstm --criterion label_smoothed_cross_entropy", 5)
     real, none = (
@@ -149,6 +164,7 @@ def test_an_ordinary_model_gets_its_images_and_loads_again(data, trained, transl
         ("--arch late", "makes image.layer.bias only when it is run"),
         ("--arch misspelt", "Misspelt overrides none of"),
         ("--arch deeper", "step_function and its teacher_force give different scores"),
+        ("--arch lstm_with_a_blind_encoder", "must take the keyword `images`"),
         ("--arch fconv", "A saved 'fconv' model cannot be loaded"),
     ],
 )

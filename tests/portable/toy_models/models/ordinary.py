@@ -1,6 +1,19 @@
-from fairseq.models import register_model, register_model_architecture
+from fairseq.models import FairseqEncoder, register_model, register_model_architecture
 from fairseq.models.lstm import LSTMModel, base_architecture
 from torch import nn
+
+
+class SeeingEncoder(FairseqEncoder):
+    def __init__(self, text, image_width):
+        super().__init__(text.dictionary)
+        self.text, self.from_image = text, nn.Linear(image_width, text.output_units)
+
+    def forward(self, src_tokens, src_lengths, images):
+        states, *rest = self.text(src_tokens, src_lengths)
+        return states + self.from_image(images.features / 100), *rest
+
+    def reorder_encoder_out(self, encoder_out, new_order):
+        return self.text.reorder_encoder_out(encoder_out, new_order)
 
 
 @register_model("seeing_lstm")
@@ -10,12 +23,13 @@ class SeeingLSTM(LSTMModel):
     @classmethod
     def build_model(cls, args, task):
         model = super().build_model(args, task)
-        model.from_image = nn.Linear(task.image_width, len(task.target_dictionary))
+        if args.arch == "seeing_lstm":
+            model.encoder = SeeingEncoder(model.encoder, task.image_width)
         return model
 
     def forward(self, src_tokens, src_lengths, prev_output_tokens, images):
-        logits, attention = super().forward(src_tokens, src_lengths, prev_output_tokens)
-        return logits + self.from_image(images.features / 100).unsqueeze(1), attention
+        return self.decoder(prev_output_tokens, self.encoder(src_tokens, src_lengths, images))
 
 
-register_model_architecture("seeing_lstm", "seeing_lstm")(base_architecture)
+for name in ("seeing_lstm", "lstm_with_a_blind_encoder"):
+    register_model_architecture("seeing_lstm", name)(base_architecture)
