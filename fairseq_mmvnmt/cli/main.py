@@ -20,6 +20,7 @@ from fairseq_mmvnmt.cli import (
     prepare,
     probe,
     rescore,
+    run,
     score,
     serve,
     train,
@@ -42,6 +43,7 @@ _COMMANDS = (
     evaluate,
     probe,
     rescore,
+    run,
     doctor,
     demo,
 )

@@ -21,6 +21,10 @@ class Score:
     deviation: float | None  # the sample's, if there are several runs
     runs: list[float]
 
+    @staticmethod
+    def of(runs: list[float]) -> "Score":
+        return Score(statistics.fmean(runs), statistics.stdev(runs) if runs[1:] else None, runs)
+
     def __str__(self) -> str:
         return f"{self.mean:.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
 
@@ -62,7 +66,7 @@ def compare(
         for system, row in systems.measured.items()
     }
     scores = {
-        system: {name: _over_runs([run.score for run in runs]) for name, runs in row.items()}
+        system: {name: Score.of([run.score for run in runs]) for name, runs in row.items()}
         for system, row in chosen.items()
     }
     first: dict[str, int] = {}
@@ -86,10 +90,6 @@ def compare(
     )
 
 
-def _over_runs(runs: list[float]) -> Score:
-    return Score(statistics.fmean(runs), statistics.stdev(runs) if runs[1:] else None, runs)
-
-
 def tables(comparison: Comparison) -> list[list[list[str]]]:
     """The scores, then any differences. Each table's first row is its header."""
     names = list(comparison.signatures)
@@ -99,10 +99,14 @@ def tables(comparison: Comparison) -> list[list[list[str]]]:
     return [table for table in both if table[1:]]
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def describe(comparison: Comparison) -> Iterator[str]:
     for table in tables(comparison):
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        yield from ("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+        yield from aligned(table)
         yield ""
     yield f"{comparison.sentences:,} sentences. {METHOD if comparison.pairs else ''}".rstrip()
     yield from (f"{name}: {signature}" for name, signature in comparison.signatures.items())

@@ -1,0 +1,131 @@
+"""Training pairs beyond the corpus's own, from text that one of the systems translates."""
+
+import math
+import os
+import random
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.experiments.corpora import Corpus
+from fairseq_mmvnmt.experiments.models import Run, translate_command
+from fairseq_mmvnmt.experiments.more_text import chosen_text, held_out_files, letters_in, letters_of
+from fairseq_mmvnmt.experiments.settings import Settings, fault
+from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan, run_command
+from fairseq_mmvnmt.images.store import STORE_NAME, ImageStore
+from fairseq_mmvnmt.images.tables import NO_IMAGE
+from fairseq_mmvnmt.text.lines import read_aligned, read_lines
+
+_WEIGHTS = 0.01, 100
+
+
+class Addition(NamedTuple):
+    entry: Settings  # of `more-data`
+    text: Settings
+    translator: Run
+
+
+def with_more_data(plan: Plan, run: Run, additions: Sequence[Addition]) -> tuple[Path, int]:
+    """A data folder, and how often an epoch must repeat the real pairs for the weights to hold."""
+    weights = [addition.entry.get("weight", 1) for addition in additions]
+    if not all(_WEIGHTS[0] <= weight <= _WEIGHTS[1] for weight in weights):
+        raise InputError(f"system.{run.system}: a weight must be from 0.01 to 100, not {weights}.")
+    repeats, parts = math.ceil(round(1 / min(weights), 6)), []
+    for (entry, text, translator), weight in zip(additions, weights, strict=True):
+        chosen = chosen_text(plan, entry["text"], text, run.corpus)
+        (language,) = chosen.texts
+        if translator.languages[0] != language or {*translator.languages} != {*run.languages}:
+            raise fault(
+                entry["text"],
+                f"{entry['text']} is in {language}, but {translator.system} translates "
+                f"{'-'.join(translator.languages)}, and {run.system} {'-'.join(run.languages)}.",
+            )
+        beam = entry.get("beam", 1)
+        command = translate_command(translator, chosen, {"beam": beam})
+        command += ["-o", "output", "--overwrite"]
+        name = f"texts/{chosen.name}/by-{translator.name}-beam{beam}"
+        made = plan.add(name, run_command, ["output"], resumes=True, command=command) / "output"
+        sides = chosen.texts | {translator.languages[1]: made}
+        parts.append(
+            {
+                "sides": [sides[language] for language in run.languages],
+                "images": chosen.images,
+                "tag": str(entry.get("tag", "")),
+                "copies": weight * repeats,
+            }
+        )
+    folder = plan.add(
+        f"systems/{run.name}/more-data",
+        _add_pairs,
+        ["data"],
+        data=run.corpus.data,
+        languages=run.languages,
+        parts=parts,
+        held_out=[held_out_files(run.corpus, language) for language in run.languages],
+        seed=run.seed,
+    )
+    return folder / "data", repeats
+
+
+def only_with_image(plan: Plan, corpus: Corpus) -> tuple[Path, str]:
+    """A data folder, and its split that has just the training pairs with an image."""
+    name, options = "with_image", ["--tokenized"] * corpus.tokenized
+    command = ["prepare", "-s", corpus.languages[0], "-t", corpus.languages[1], *options]
+    command += ["--split", f"{name}=pairs", "--images", f"{name}=pairs.images", "--accept-corpus"]
+    folder = plan.add(
+        f"corpora/{corpus.name}/only-with-image",
+        _add_pairs_with_image,
+        ["data"],
+        data=corpus.data,
+        languages=corpus.languages,
+        command=[*command, "-o", "data"],
+    )
+    return folder / "data", name
+
+
+def _add_pairs(
+    job: Job,
+    data: Path,
+    languages: tuple[str, str],
+    parts: list[dict[str, Any]],
+    held_out: list[list[Path]],
+    seed: int,
+) -> None:
+    from fairseq_mmvnmt.training.corpus import add_training_pairs
+
+    copy, unseen, draws = _copied(job, data), list(map(letters_in, held_out)), random.Random(seed)
+    for part in parts:
+        names = list(read_lines(part["images"]))
+        sides = (read_aligned(path, len(names)) for path in part["sides"])
+        pairs = [
+            (f"{part['tag']} {source}".strip(), target, name)
+            for source, target, name in zip(*sides, names, strict=True)
+            if source and target
+            if letters_of(source) not in unseen[0] and letters_of(target) not in unseen[1]
+        ]
+        whole, rest = divmod(round(part["copies"] * len(pairs)), len(pairs) or 1)
+        add_training_pairs(copy, *languages, whole * pairs + draws.sample(pairs, rest))
+
+
+def _add_pairs_with_image(
+    job: Job, data: Path, languages: tuple[str, str], command: list[Argument]
+) -> None:
+    rows = ImageStore(_copied(job, data) / STORE_NAME).rows_of("train")
+    for ending in (*languages, "images"):
+        lines = zip(read_lines(data / f"train.{ending}"), rows, strict=True)
+        job.write(f"pairs.{ending}", [line for line, row in lines if row != NO_IMAGE])
+    job.mmvnmt(command)
+
+
+def _copied(job: Job, data: Path) -> Path:
+    """`prepare` replaces a folder's files and never writes into them, so links will do."""
+
+    def link(path: str, copy: str) -> None:
+        try:
+            os.link(path, copy)
+        except OSError:  # a file system that has none
+            shutil.copyfile(path, copy)
+
+    return shutil.copytree(data, job.folder / "data", copy_function=link)

@@ -1,0 +1,39 @@
+"""The stage that trains one run of a system."""
+
+import shutil
+from collections.abc import Sequence
+
+from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.experiments.models import Model, Run, kept_options
+from fairseq_mmvnmt.experiments.more_data import Addition, only_with_image, with_more_data
+from fairseq_mmvnmt.experiments.options import arguments
+from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan
+
+RESULT, _LOG = "result.json", "train.log"  # from `mmvnmt train`; the first has how long it took
+_TAKEN = "data", "seed", "start-from", "warm-start", "source-lang", "target-lang"
+
+
+def trained(plan: Plan, run: Run, parent: Model | None, additions: Sequence[Addition]) -> Model:
+    data, options = run.corpus.data, (parent.kept_options if parent else {}) | run.settings["train"]
+    if run.settings.get("only-with-image"):
+        if additions or not run.corpus.has_images:
+            raise InputError(
+                f"system.{run.system}: only-with-image needs features, and takes no more-data."
+            )
+        data, options["train-subset"] = only_with_image(plan, run.corpus)
+    elif additions:
+        data, options["upsample-primary"] = with_more_data(plan, run, additions)
+    command: list[Argument] = ["train", "--data", data, "-s", run.languages[0]]
+    command += ["-t", run.languages[1], "--seed", str(run.seed)]
+    command += ["--start-from", parent.path] if parent else []
+    command += [*arguments(options, _TAKEN), "-o", "model", "--overwrite"]
+    name, outputs = f"systems/{run.name}/train", ["model", RESULT, _LOG]
+    folder = plan.add(name, _train, outputs, resumes=True, command=command)
+    return Model([folder / "model"], kept_options(options), folder / _LOG)
+
+
+def _train(job: Job, command: list[Argument]) -> None:
+    """Keeps what the tables need, so that `model.work` and its checkpoint can be deleted."""
+    job.mmvnmt(command)
+    for name in (RESULT, _LOG):
+        shutil.copyfile(job.folder / "model.work" / name, job.folder / name)
