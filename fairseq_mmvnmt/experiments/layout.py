@@ -109,6 +109,7 @@ def _notes(results: dict[str, Any]) -> Iterator[str]:
         )
     if results["probed_on"]:
         yield f"The image column is the verdict of mmvnmt probe on {results['probed_on']}."
-    yield "Training is the mean time of a run, with that of the trained systems behind it."
+    if any(None not in facts["training_seconds"] for facts in results["systems"].values()):
+        yield "Training is the mean time of a run, with that of the trained systems behind it."
     signatures = (f"{k}: {v}" for split in splits for k, v in _signatures(split["all"]).items())
     yield from dict.fromkeys(signatures)

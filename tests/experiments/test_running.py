@@ -1,5 +1,6 @@
 """What is stale and what runs together, with stages that only copy text."""
 
+import fcntl
 import os
 import shutil
 import threading
@@ -9,7 +10,7 @@ import pytest
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.experiments.running import Runner, dry_run, sole_run
 from fairseq_mmvnmt.experiments.slots import slots, width
-from fairseq_mmvnmt.experiments.stage import Plan
+from fairseq_mmvnmt.experiments.stage import Job, Plan
 from tests.helpers import ROOT, write
 
 
@@ -103,6 +104,21 @@ def test_jobs_run_at_once_and_each_has_its_own_gpu(tmp_path):
     with sole_run(tmp_path) as lock:
         Runner(plan, lambda: slots(None, width(plan), 8, ["3", "5"]), lock).run()
     assert seen == {"a": "3", "b": "5"}
+
+
+def test_a_command_that_outlives_its_run_keeps_the_next_run_waiting(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with sole_run(tmp_path) as lock:
+        job = Job(tmp_path, tmp_path, os.environ, lock)
+        command = ["evaluate", "-r", "pipe", write(tmp_path / "out", ["a b"])]
+        (thread := threading.Thread(target=job.mmvnmt, args=[command])).start()
+        pipe = (tmp_path / "pipe").open("w")  # returns once the command is reading
+    with (tmp_path / ".lock").open() as file:
+        with pipe, pytest.raises(BlockingIOError):
+            pipe.write("a b\n")
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        thread.join()
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @pytest.mark.parametrize(
