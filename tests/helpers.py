@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import random
 import re
 import subprocess
 import sys
@@ -92,6 +93,23 @@ def write_corpus(folder, sizes, seed=0):
         features[4::5] = 0
         np.save(folder / f"{split}.npy", features)
     return folder
+
+
+PEOPLE = {"man": "Mann", "dog": "Hund", "boy": "Junge", "bird": "Vogel", "cook": "Koch"}
+VERBS = {"sees": "sieht", "paints": "malt", "finds": "findet", "wants": "will", "has": "hat"}
+THINGS = {"bread": "Brot", "water": "Wasser", "wood": "Holz", "grass": "Gras", "ice": "Eis"}
+QUICK = f"{SMALL} --cpu --max-tokens 200 --lr 2e-2 --dropout 0 --autocast off"
+
+
+def raw_corpus(size, seed):
+    draws = random.Random(seed)
+    rows = [
+        [draws.choice(list(part.items())) for part in (PEOPLE, VERBS, THINGS)] for _ in range(size)
+    ]
+    return [
+        [f"{article} {' '.join(word[side] for word in row)}." for row in rows]
+        for side, article in enumerate(["A", "Ein"])
+    ]
 
 
 def mmvnmt(command):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_mmvnmt.cli.main import main
-from tests.helpers import ROOT
+from tests.helpers import QUICK, ROOT, raw_corpus, write
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 
@@ -20,22 +20,21 @@ def block_under(heading):
     return re.search(r"```sh\n(.*?)```", text, re.DOTALL)[1]
 
 
-def test_the_readmes_commands_train_translate_and_score(demo, tmp_path):
-    """On a few of the demo's sentences, and for a few updates."""
+def test_the_readmes_commands_train_translate_and_score(tmp_path):
+    """On raw sentences, with a small model."""
     (tmp_path / "corpus").mkdir()
-    for path in demo[0].glob("corpus/*.[ed][ne]"):
-        lines = path.read_bytes().splitlines(keepends=True)
-        (tmp_path / "corpus" / path.name).write_bytes(b"".join(lines[:30]))
-    (tmp_path / "fairseq_mmvnmt").symlink_to(ROOT / "fairseq_mmvnmt")
-    script = block_under("Your own text").replace("source .venv/bin/activate", "")
-    script, changed = re.subn(r"^updates=\d+", "updates=8", script, flags=re.MULTILINE)
-    assert changed
+    for seed, (split, size) in enumerate({"train": 300, "valid": 20, "test": 30}.items()):
+        for language, lines in zip(("en", "de"), raw_corpus(size, seed), strict=True):
+            write(tmp_path / f"corpus/{split}.{language}", lines)
+    script = block_under("Your own text")
+    assert len(script.splitlines()) == 3
+    script = script.replace("-o model", f"-o model --updates 150 {QUICK}")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-euc", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
-    assert b"30 sentences" in done.stdout
+    assert re.search(rb"test.out +100.00", done.stdout)
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")

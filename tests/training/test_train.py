@@ -1,7 +1,6 @@
 """`mmvnmt train`, through the real command."""
 
 import json
-import random
 import re
 import shutil
 import signal
@@ -14,30 +13,26 @@ import torch
 
 from fairseq_mmvnmt import Translator
 from fairseq_mmvnmt.training.copying_pairs import copying_pairs
-from tests.helpers import SMALL, TASK, fairseq, hypotheses, mmvnmt, write, write_photos
-
-PEOPLE = {"man": "Mann", "dog": "Hund", "boy": "Junge", "bird": "Vogel", "cook": "Koch"}
-VERBS = {"sees": "sieht", "paints": "malt", "finds": "findet", "wants": "will", "has": "hat"}
-THINGS = {"bread": "Brot", "water": "Wasser", "wood": "Holz", "grass": "Gras", "ice": "Eis"}
-QUICK = f"{SMALL} --cpu --max-tokens 200 --lr 2e-2 --dropout 0 --autocast off"
-
-
-def corpus_of(size, seed):
-    draws = random.Random(seed)
-    rows = [
-        [draws.choice(list(part.items())) for part in (PEOPLE, VERBS, THINGS)] for _ in range(size)
-    ]
-    return [
-        [f"{article} {' '.join(word[side] for word in row)}." for row in rows]
-        for side, article in enumerate(["A", "Ein"])
-    ]
+from tests.helpers import (
+    PEOPLE,
+    QUICK,
+    TASK,
+    THINGS,
+    VERBS,
+    fairseq,
+    hypotheses,
+    mmvnmt,
+    raw_corpus,
+    write,
+    write_photos,
+)
 
 
 @pytest.fixture(scope="module")
 def text(tmp_path_factory):
     folder = tmp_path_factory.mktemp("raw")
     for seed, (split, size) in enumerate({"train": 300, "valid": 20}.items()):
-        for language, lines in zip(("en", "de"), corpus_of(size, seed), strict=True):
+        for language, lines in zip(("en", "de"), raw_corpus(size, seed), strict=True):
             write(folder / f"{split}.{language}", lines)
     return f"-s en -t de --train {folder}/train --valid {folder}/valid"
 
@@ -50,7 +45,7 @@ def model(text, tmp_path_factory):
 
 
 def test_raw_text_becomes_a_model_that_writes_cased_text(model, tmp_path):
-    sources, targets = corpus_of(20, seed=7)
+    sources, targets = raw_corpus(20, seed=7)
     assert Translator.load(shutil.copytree(model, tmp_path / "moved")).translate(sources) == targets
     work = model.with_name("model.work")
     assert [path.name for path in work.rglob("*.pt")] == ["checkpoint_best.pt"]
@@ -69,7 +64,7 @@ def test_fairseqs_commands_and_the_probes_reader_restore_the_case(model):
         f"--path {work}/text/checkpoint_best.pt --gen-subset valid --post-process sentencepiece"
     )
     found = hypotheses(fairseq("generate", f"{work}/data {TASK} --cpu {options}"))
-    assert [nbest[0][1] for nbest in found.values()] == corpus_of(20, seed=1)[1]
+    assert [nbest[0][1] for nbest in found.values()] == raw_corpus(20, seed=1)[1]
     assert mmvnmt(f"doctor {work}/data --path {model}") == 0
 
 
@@ -121,7 +116,7 @@ def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
     data = model.with_name("model.work") / "data"
     line = f"train --data {data} --start-from {model} --arch vnmt -o {tmp_path}/m"
     assert mmvnmt(f"{line} --updates 1 --lr 1e-9 --cpu") == 0
-    before, after = (Translator.load(m).score(*corpus_of(5, 3)) for m in (model, tmp_path / "m"))
+    before, after = (Translator.load(m).score(*raw_corpus(5, 3)) for m in (model, tmp_path / "m"))
     torch.testing.assert_close(
         [s.log_prob for s in after], [s.log_prob for s in before], atol=1e-4, rtol=0
     )
@@ -143,7 +138,7 @@ def test_a_faulty_option_gets_one_message(text, tmp_path, capsys, options, messa
 
 
 def test_invented_names_and_numbers_replace_a_word_and_its_translation():
-    sources, targets = corpus_of(600, seed=0)
+    sources, targets = raw_corpus(600, seed=0)
     dictionary = PEOPLE | VERBS | THINGS | {"A": "Ein"}
     made = list(copying_pairs(sources, targets, seed=1))
     assert 50 <= len(made) <= 60
