@@ -65,6 +65,7 @@ class Commands:
             "--warm-start": start,
             "--save-dir": folder,
             "--save-interval-updates": between_saves,
+            "--validate-interval-updates": between_saves,
             "--keep-interval-updates": 1,
             "--no-epoch-checkpoints": True,
             "--save-interval": _NEVER,

@@ -107,6 +107,7 @@ class Training:
                 self.stages[0], _TIMED_UPDATES, _TIMED_UPDATES, self.start, scratch
             )
             arguments += ["--no-save", "--save-interval-updates", "0", "--log-interval", "10"]
+            arguments += ["--validate-interval-updates", "0"]
             for _ in train_with_fairseq(arguments, scratch / "log"):
                 times.append(time.monotonic())
         each = (times[2] - times[0]) / 20
