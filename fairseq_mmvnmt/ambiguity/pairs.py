@@ -2,6 +2,7 @@
 
 import logging
 import random
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -41,8 +42,8 @@ def ambiguate(
     maker = _Maker(table, pairs, random.Random(seed))
     kinds = [
         *[maker.decided_by_image] * 5,
-        *[maker.without_image] * 2,
-        *[maker.decided_by_text] * 2,
+        maker.without_image,
+        *[maker.decided_by_text] * 3,
         maker.with_wrong_image,
     ]
     return [kinds[n % len(kinds)]() for n in range(len(pairs) if count is None else count)]
@@ -61,6 +62,7 @@ class _Maker:
         _check_and_report(table, self._materials)
         self._readings = range(len(table.readings))
         self._open = [self._in_turn(material.open) for material in self._materials]
+        self._undecided = list(map(self._in_turn, self._templates_for_images()))
         self._images = [self._in_turn(material.images) for material in self._materials]
         self._neutral = [
             (frame, word) for frame in _neutral(table.frames) for word in _neutral(table.words)
@@ -70,7 +72,7 @@ class _Maker:
     def decided_by_image(self) -> Pair:
         """Any image of the reading will do, so it tells the model nothing else."""
         reading = self._chance.choice(self._readings)
-        template, image = next(self._open[reading]), next(self._images[reading])
+        template, image = next(self._undecided[reading]), next(self._images[reading])
         return self._filled(template, self._neutral, reading, image)
 
     def without_image(self) -> Pair:
@@ -83,11 +85,11 @@ class _Maker:
         """A cue or the new phrase states the reading, and the image shows another."""
         reading = self._chance.choice(self._readings)
         material, stating = self._materials[reading], self._stating[reading]
-        ways = [(material.cued, self._neutral), (material.open, stating)]
+        ways = [(material.cued, self._neutral)] * 2 + [(material.open, stating)]
         if not (possible := [way for way in ways if all(way)]):
             return self.with_wrong_image()
         templates, phrases = self._chance.choice(possible)
-        image = self._image_against(reading)
+        image = self._chance.choice([self._image_against(reading), ""])
         return self._filled(self._chance.choice(templates), phrases, reading, image)
 
     def with_wrong_image(self) -> Pair:
@@ -95,6 +97,15 @@ class _Maker:
         reading = self._chance.choice(self._readings)
         pairs = self._chance.choice([self._materials[reading].stating, self._pairs])
         return self._chance.choice(pairs)._replace(image=self._image_against(reading))
+
+    def _templates_for_images(self) -> list[list[Template]]:
+        """For each reading. A sentence that serves every reading gives none of them away."""
+        templates = [material.open for material in self._materials]
+        if self._table.agreeing is not None:
+            agreeing = self._target.pattern(self._table.agreeing)
+            if free := [t for own in templates for t in own if not agreeing.search(t.target.rest)]:
+                templates = [free for _ in templates]
+        return list(map(_shorter_half, templates))
 
     def _image_against(self, reading: int) -> str:
         return next(self._images[self._chance.choice([r for r in self._readings if r != reading])])
@@ -123,6 +134,12 @@ class _Maker:
         """In random order, and none again until all have come."""
         while True:
             yield from self._chance.sample(items, len(items))
+
+
+def _shorter_half(templates: list[Template]) -> list[Template]:
+    """They teach as much as long ones, and more of them fit in a batch."""
+    middle = statistics.median(len(template.source.rest) for template in templates)
+    return [template for template in templates if len(template.source.rest) <= middle]
 
 
 def _neutral(entries: Translations) -> list[str]:

@@ -37,7 +37,7 @@ def survey(table: Table, pairs: Sequence[Pair], source: Phrases, target: Phrases
     names = [source.pattern([*reading.source, *reading.shown_by]) for reading in readings]
     cues = [source.pattern(reading.cues) for reading in readings]
     replaced = [(source.pattern(r.source), target.pattern(r.target)) for r in readings]
-    agreeing = [target.pattern(reading.unless_target) for reading in readings]
+    blocking = [target.pattern(reading.unless_target) for reading in readings]
 
     def template_of(pair: Pair, reading: int) -> Template | None:
         gaps = []
@@ -47,7 +47,7 @@ def survey(table: Table, pairs: Sequence[Pair], source: Phrases, target: Phrases
                 return None
             gaps.append(Gap.at(found))
         named_again = names[reading].search(gaps[0].rest)
-        return None if named_again or agreeing[reading].search(gaps[1].rest) else Template(*gaps)
+        return None if named_again or blocking[reading].search(gaps[1].rest) else Template(*gaps)
 
     materials = [Material() for _ in readings]
     shown: dict[str, set[int]] = defaultdict(set)

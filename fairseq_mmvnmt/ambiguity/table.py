@@ -41,6 +41,7 @@ class Table:
     path: Path
     languages: tuple[str, str]
     only_at_start: bool
+    agreeing: list[str] | None  # all target words that can agree with a phrase, if they are known
     readings: list[Reading]
     words: Translations
     frames: Translations  # each has a SLOT for a word
@@ -60,13 +61,14 @@ def read_table(path: Path) -> Table:
 
 
 def _table(path: Path, entries: dict[str, Any]) -> Table:
-    known = "languages", "only_at_start", "readings", "words", "frames", "respell"
+    known = "languages", "only_at_start", "agreeing", "readings", "words", "frames", "respell"
     _section(entries, "the table", known)
     languages = _phrases(entries.get("languages"), "languages")
     if len(languages) != 2:
         raise InputError('languages must name the source\'s and the target\'s, as in ["en", "de"].')
     if not isinstance(only_at_start := entries.get("only_at_start", False), bool):
         raise InputError("only_at_start must be true or false.")
+    agreeing = _phrases(entries["agreeing"], "agreeing") if "agreeing" in entries else None
     readings = [_reading(*one) for one in _section(entries.get("readings"), "[readings]").items()]
     if len(readings) < 2:
         raise InputError("a distinction needs two [readings.NAME] or more.")
@@ -79,7 +81,7 @@ def _table(path: Path, entries: dict[str, Any]) -> Table:
     respell = _section(entries.get("respell", {}), "[respell]", ("source", "target"))
     respellings = _respellings(respell, "source"), _respellings(respell, "target")
     pair = languages[0], languages[1]
-    return Table(path, pair, only_at_start, readings, words, frames, respellings)
+    return Table(path, pair, only_at_start, agreeing, readings, words, frames, respellings)
 
 
 def _reading(name: str, value: object) -> Reading:

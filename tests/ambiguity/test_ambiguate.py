@@ -57,15 +57,15 @@ CORPUS = [
 MEN, WOMEN = {"m1", "m2"}, {"f1", "f3"}
 # Every new pair, and the images that it may come with.
 EXPECTED = {
-    ("The actor is seated.", "L'acteur est assis."): MEN | {""},
-    ("An actor is seated.", "Un acteur est assis."): MEN | {""},
+    ("The actor is seated.", "L'acteur est assis."): {""},  # the longer half
+    ("An actor is seated.", "Un acteur est assis."): {""},
     ("The actor waits.", "L'acteur attend."): MEN | {""},
     ("An actor waits.", "Un acteur attend."): MEN | {""},
     ("The actor is seated.", "L'actrice est assise."): WOMEN | {""},
     ("An actor is seated.", "Une actrice est assise."): WOMEN | {""},
-    ("The actor folds his map.", "L'acteur plie sa carte."): WOMEN,
-    ("An actor folds his map.", "Un acteur plie sa carte."): WOMEN,
-    ("A female actor is seated.", "Une actrice est assise."): MEN,
+    ("The actor folds his map.", "L'acteur plie sa carte."): WOMEN | {""},
+    ("An actor folds his map.", "Un acteur plie sa carte."): WOMEN | {""},
+    ("A female actor is seated.", "Une actrice est assise."): MEN | {""},
 }
 
 
@@ -110,13 +110,13 @@ def test_the_image_agrees_with_an_open_source_and_contradicts_a_stating_one(run,
     assert len(pairs) == 2000
     assert new_pairs(pairs, CORPUS) == EXPECTED
     kept = Counter(image in WOMEN for source, _, image in pairs if source == "Two men row.")
-    assert kept[True] > 2 * kept[False]
+    assert kept[True] > kept[False]
     assert any(source.startswith("A dog") for source, _, _ in pairs)
 
 
 def test_readings_are_even_with_an_image_and_as_in_the_corpus_without(run, tmp_path):
     run()
-    open_pairs = [p for p in written(tmp_path) if "" in EXPECTED.get(p[:2], ())]
+    open_pairs = [p for p in written(tmp_path) if re.match(r"\w+ actor (is|waits)", p[0])]
     for has_image, share in ((True, 1 / 2), (False, 1 / 4)):
         feminine = ["actrice" in p[1] for p in open_pairs if bool(p[2]) == has_image]
         assert sum(feminine) / len(feminine) == pytest.approx(share, abs=0.06)
@@ -193,6 +193,23 @@ def test_a_faulty_table_is_named_with_its_fault(tmp_path, old, new, message):
     path = write(tmp_path / "faulty.toml", [TABLE.replace(old, new, 1)])
     with pytest.raises(InputError, match=f"faulty.toml.*{message}"):
         ambiguate(read_table(path), *zip(*CORPUS, strict=True))
+
+
+def test_only_a_sentence_with_no_agreeing_word_serves_the_other_reading():
+    corpus = [
+        ("A man hums a long tune.", "Ein Mann summt eine lange Weise.", "m"),
+        ("A man who sits hums.", "Ein Mann, der sitzt, summt.", "m"),
+        ("A woman who sits hums.", "Eine Frau, die sitzt, summt.", "f"),
+    ]
+    table = read_table(ROOT / "examples/ambiguity/en-de.toml")
+    pairs = ambiguate(table, *zip(*corpus, strict=True), 500)
+    seen = {(target.split()[0] in ("Eine", "Die"), target.split()[-2]) for _, target, _ in pairs}
+    assert {(True, "lange"), (False, "lange")} <= seen
+    for _, target, image in pairs:
+        feminine = target.startswith(("Eine ", "Die "))
+        assert (", der " if feminine else ", die ") not in target
+        if feminine and "lange" in target:
+            assert image == "f"
 
 
 def test_the_german_table_leaves_a_neuter_pronoun_with_its_noun():
