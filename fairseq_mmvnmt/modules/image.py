@@ -1,8 +1,8 @@
 """The image as a network sees it, and the part that lets it in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,15 @@ from fairseq_mmvnmt.modules.options import option, rate
 class Images(NamedTuple):
     features: Tensor  # (batch, width): π, or zeros for a sentence that has no image
     present: Tensor  # (batch,) bool
+
+
+class TrainingImages(Protocol):
+    """The distinct images of the training split, read only if a way in asks."""
+
+    def count(self) -> int: ...
+
+    def blocks(self, some: int | None) -> Iterator[Tensor]:
+        """All of them, or `some` drawn at random, in blocks of (images, width)."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,6 @@ class ImageFusion(nn.Module):
         centered = options.image_norm == "centered"
         self.register_buffer("center", torch.zeros(image_width) if centered else None)
 
-    def center_on(self, blocks: Iterable[Tensor]) -> None:
-        """Each block is (images, width). What all images share then no longer drowns the rest."""
-        total, count = torch.zeros((), dtype=torch.float64), 0
-        for block in blocks:
-            total, count = total + F.normalize(block.double()).sum(0), count + len(block)
-        if count:
-            self.center = (total / count).float()
-
     def into_words(self, words: Words, images: Images) -> Words:
         """Before the encoder. New positions go directly in front of a sentence's first word."""
         return words
@@ -71,6 +72,16 @@ class ImageFusion(nn.Module):
 
     def start_without_effect(self) -> None:
         """Called when a warm start adds this part to a trained model, with gradients off."""
+
+    def meet(self, training: TrainingImages) -> None:
+        """Called on a fresh start, after any warm start, to fill what is still zeros."""
+        if self.center is not None and not self.center.any():
+            for block in training.blocks(None):
+                self.center += F.normalize(block).sum(0) / training.count()
+
+    def for_sampling(self, images: Images, scale: float) -> Images:
+        """The images under which z is drawn from the prior, at `scale` times its deviation."""
+        return images
 
     def prepared(self, images: Images, dtype: torch.dtype) -> Images:
         """What the three methods get. Training withholds some, so that absence is learnt."""

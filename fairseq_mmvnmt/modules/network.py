@@ -86,6 +86,8 @@ class Network(nn.Module):
         z: Tensor | None = None,
     ) -> Memory:
         """The decoder's memory. With no `z` (batch, latent) and no scale, z is the prior's mean."""
+        if latent_scale and z is None and self.image is not None and images is not None:
+            images = self.image.for_sampling(images, latent_scale)
         encoded, prior, _ = self.encode(source, images)
         memory = self.memory_of(encoded)
         if prior is None:

@@ -1,20 +1,21 @@
 """What happens around the building of a model that is about to be trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fairseq_mmvnmt.data.masking import NO_MASK
 from fairseq_mmvnmt.images.splits import NoImagesError
-from fairseq_mmvnmt.images.tables import blocks
+from fairseq_mmvnmt.images.tables import Rows, Table, blocks
 from fairseq_mmvnmt.models.translation_model import TranslationModel
 from fairseq_mmvnmt.portable.architectures import find_architecture
 from fairseq_mmvnmt.portable.description import TrainingFacts
 from fairseq_mmvnmt.portable.loading import read_one_model
-from fairseq_mmvnmt.portable.model import Model
 from fairseq_mmvnmt.portable.round_trip import check_round_trip
 from fairseq_mmvnmt.portable.warm_start import SavedModel, check_can_continue, warm_start
 from fairseq_mmvnmt.tasks.resuming import checkpoint_to_restore
@@ -37,23 +38,35 @@ def build_for_training(
         check_can_continue(model.portable, restored, whole=True)
     elif origin:
         warm_start(model.portable, origin)
-    if not restored:
-        _center_images(model.portable, task)
+    fusion, mode = model.portable.network.image, model.portable.image_mode(task.conditions)
+    if fusion is not None and not restored and mode in ("real", "shuffled"):
+        fusion.meet(_TrainingImages(task))
     check_round_trip(model.portable)
     return model
 
 
-def _center_images(model: Model, task: Any) -> None:
-    """On the training split's images, each once, unless a warm start has brought their mean."""
-    fusion, split = model.network.image, task.cfg.train_subset
-    if fusion is None or fusion.center is None or fusion.center.any():
-        return
-    if model.image_mode(task.conditions) in ("noise", "none"):
-        return
-    task.load_dataset(split)
-    images = task.image_source.of_splits({split: len(task.datasets.pop(split))})
-    rows = np.unique(images.rows[images.present])
-    fusion.center_on(torch.from_numpy(block) for _, block in blocks(images.tables[0], rows))
+class _TrainingImages:
+    def __init__(self, task: Any) -> None:
+        self._task = task
+
+    @cached_property
+    def _found(self) -> tuple[Table, Rows]:
+        task, split = self._task, self._task.cfg.train_subset
+        task.load_dataset(split)  # for its size; fairseq loads it again, with train1 and so on
+        images = task.image_source.of_splits({split: len(task.datasets.pop(split))})
+        return images.tables[0], np.unique(images.rows[images.present])
+
+    def count(self) -> int:
+        return len(self._found[1])
+
+    def blocks(self, some: int | None) -> Iterator[Tensor]:
+        table, rows = self._found
+        if some is not None:
+            chance = np.random.default_rng(self._task.cfg.seed)
+            rows = chance.choice(rows, some, replace=some > len(rows))
+        rows, repeats = np.unique(rows, return_counts=True)
+        for part, block in blocks(table, rows):
+            yield torch.from_numpy(block.repeat(repeats[part], 0))
 
 
 def _facts(

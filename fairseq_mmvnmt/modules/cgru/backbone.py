@@ -33,6 +33,9 @@ class CGRUOptions:
     encoder_hidden_size: int = width(256, "width of each direction of the encoder")
     decoder_hidden_size: int = width(256, "width of the decoder's state and its attention")
     share_all_embeddings: bool = option(False, "use the target embeddings for the source too")
+    freeze_embeddings: bool = option(
+        False, "train neither the embeddings nor the words' biases", adjustable=True
+    )
     readout: str = option(
         "tanh",
         "the paper's, or a linear one that also reads source words",
@@ -86,6 +89,9 @@ class CGRU(Backbone):
             on_readout,
             lexical=options.readout == "lexical",
         )
+        if options.freeze_embeddings:
+            for weight in (self.source_embedding.weight, target.weight, self.decoder.word_bias):
+                weight.requires_grad_(False)
 
     def embed(self, source: Tensor, dtype: torch.dtype) -> Words:
         return Words(self.source_embedding.look_up(source, dtype), source.ne(PAD))
