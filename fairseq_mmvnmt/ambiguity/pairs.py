@@ -82,10 +82,11 @@ class _Maker:
         return self._filled(next(self._open[reading]), self._neutral, reading, "")
 
     def decided_by_text(self) -> Pair:
-        """A cue or the new phrase states the reading, and the image shows another."""
+        """A cue or the new phrase states the reading, and the image, if any, shows another."""
         reading = self._chance.choice(self._readings)
         material, stating = self._materials[reading], self._stating[reading]
-        ways = [(material.cued, self._neutral)] * 2 + [(material.open, stating)]
+        ways = [(material.cued, self._neutral)] * 2  # a distant cue is the harder to learn
+        ways.append((material.open, stating))
         if not (possible := [way for way in ways if all(way)]):
             return self.with_wrong_image()
         templates, phrases = self._chance.choice(possible)

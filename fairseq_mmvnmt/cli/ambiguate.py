@@ -9,7 +9,7 @@ from typing import Any
 from fairseq_mmvnmt.cli.arguments import add_output_file, add_seed, positive
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.text.lines import OPENERS, read_aligned, read_lines, write_lines
+from fairseq_mmvnmt.text.lines import read_aligned, read_lines, write_lines
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +48,11 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.ambiguity.pairs import ambiguate
     from fairseq_mmvnmt.ambiguity.table import read_table
+    from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 
     table = read_table(args.table)
-    inputs = [*(_text_file(args.train, language) for language in table.languages), args.images]
+    text = TextInputs(*table.languages, {"train": args.train})
+    inputs = [*find_files(text, "train").values(), args.images]
     outputs = [Path(f"{args.output}.{ending}") for ending in (*table.languages, "images")]
     if {path.resolve() for path in inputs} & {path.resolve() for path in outputs}:
         raise InputError(f"-o {args.output} would replace the input. Choose another prefix.")
@@ -62,11 +64,6 @@ def run(args: argparse.Namespace) -> None:
         for partial, lines in zip(partials, zip(*pairs, strict=True), strict=True):
             write_lines(partial, lines)
     logger.info(f"wrote {len(pairs):,} pairs to {', '.join(map(str, outputs))}")
-
-
-def _text_file(prefix: str, language: str) -> Path:
-    paths = [Path(f"{prefix}.{language}{ending}") for ending in ("", *OPENERS)]
-    return next(filter(Path.exists, paths), paths[0])
 
 
 def _images(args: argparse.Namespace, sentences: int) -> list[str]:
