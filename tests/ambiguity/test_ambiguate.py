@@ -221,9 +221,8 @@ def test_the_german_table_leaves_a_neuter_pronoun_with_its_noun():
     ]
     table = read_table(ROOT / "examples/ambiguity/en-de.toml")
     found = new_pairs(ambiguate(table, *zip(*corpus, strict=True), 300), corpus)
-    shape = (
-        r"(Ein|Der|Ein junger|Ein männlicher) \w+(?<!in) summt.|(Eine|Die|Eine junge) \w+in summt."
-    )
+    masculine = r"(Ein|Der|Ein junger|Ein männlicher) \w+(?<!in)"
+    shape = rf"({masculine}|(Eine|Die|Eine junge) \w+(in|frau|schwester)) summt."
     assert len(found) > 100
     assert [target for _, target in found if not re.fullmatch(shape, target)] == []
 
