@@ -1,7 +1,6 @@
 """`mmvnmt train`."""
 
 import argparse
-import hashlib
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,19 @@ from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device, po
 from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.prepare import add_corpus, corpus_inputs
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import locked, sha256
+from fairseq_mmvnmt.files import locked
 
 logger = logging.getLogger(__name__)
+
+_SET_HERE = {"--save-dir", "--checkpoint-suffix", "--no-save", "--log-format"}
+_OF_RAW_TEXT = [
+    "tokenize",
+    "tokenized",
+    "vocab_size",
+    "extractor",
+    "extractor_weights",
+    "feature_names",
+]
 
 
 def add_parser(commands: Any) -> None:
@@ -79,8 +88,8 @@ def run(args: argparse.Namespace) -> None:
     _check_options(args)
     model = args.output.resolve() if args.output.name in ("", "..") else args.output
     check_replaceable(model)
-    with locked(model.with_name(f"{model.name}.work")):
-        work = WorkFolder.open(model, _identity(args), args.overwrite)
+    with locked(folder := model.with_name(f"{model.name}.work")):
+        work = WorkFolder.open(model, *_identities(args, [model, folder]), args.overwrite)
         if not (work.exported and (model / MANIFEST).exists()):
             _train(args, work, model)
     logger.info(f"{model} is trained. Try: mmvnmt translate --path {model} 'A sentence.'")
@@ -89,29 +98,23 @@ def run(args: argparse.Namespace) -> None:
 def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     from fairseq_mmvnmt.ambiguity.table import read_table
     from fairseq_mmvnmt.data.folder_codecs import folder_languages
-    from fairseq_mmvnmt.images.source import ImageSource
     from fairseq_mmvnmt.images.store import STORE_NAME
     from fairseq_mmvnmt.portable.loading import read_one_model
     from fairseq_mmvnmt.training import recipe
     from fairseq_mmvnmt.training.commands import Commands
     from fairseq_mmvnmt.training.corpus import make_data, with_ambiguous_pairs
     from fairseq_mmvnmt.training.job import Training
+    from fairseq_mmvnmt.training.work_folder import DATA
 
     table = args.ambiguity and read_table(args.ambiguity)
-    last_data = data = args.data or work.path / "data"
+    last_data = data = args.data or work.path / DATA
     if not (args.data or data.exists()):
-        photos = ImageSource(
-            root=args.root,
-            extractor=args.extractor,
-            extractor_weights=args.extractor_weights,
-            device=chosen_device(args),
-        )
-        make_data(*corpus_inputs(args), photos, args.seed, data)
+        make_data(*corpus_inputs(args), _photographs(args), args.seed, data)
     languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
     if args.arch or args.start_from:
         name = args.arch or read_one_model(args.start_from).description.architecture
         stages = [recipe.Stage("model", name)]
-    elif (data / STORE_NAME).exists() or "--image-features" in args.passed_on:
+    elif (data / STORE_NAME).exists() or "--image-features" in _passed_on(args):
         stages = recipe.WITH_IMAGES
     else:
         stages = recipe.TEXT_ALONE
@@ -122,7 +125,9 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
             )
         if not (last_data := work.path / "ambiguous").exists():
             with_ambiguous_pairs(data, table, args.seed, last_data)
-    commands = Commands(data, languages, args.seed, args.cpu, args.user_dir, args.passed_on)
+    commands = Commands(
+        data, languages, args.seed, args.cpu, args.user_dir, stages[-1].architecture, args.passed_on
+    )
     Training(work, commands, last_data, stages, args.start_from, args.keep).run(
         args.updates, args.minutes, model
     )
@@ -140,33 +145,50 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError("--ambiguity needs images: pass --images SPLIT=LIST.")
     if args.root and not args.images:
         raise InputError("--root needs each sentence's photograph: pass --images SPLIT=LIST.")
-    if taken := {"--save-dir", "--checkpoint-suffix", "--no-save", "--log-format"} & {
-        w.partition("=")[0] for w in args.passed_on
-    }:
+    for option in _OF_RAW_TEXT if args.data else ():
+        if getattr(args, option):
+            raise InputError(
+                f"--data is prepared already, so --{option.replace('_', '-')} cannot apply."
+            )
+    if "--max-epoch" in _passed_on(args):
+        raise InputError(
+            "The learning rate's schedule counts updates. Pass --updates or --minutes."
+        )
+    if taken := _SET_HERE & _passed_on(args).keys():
         raise InputError(
             f"`mmvnmt train` sets {min(taken)} itself. For another, use fairseq-train."
         )
 
 
-def _identity(args: argparse.Namespace) -> str:
-    """Changes with any option, and with the text or the model that one names."""
-    from fairseq_mmvnmt.data.prepare_text import find_files
-    from fairseq_mmvnmt.portable.exported import MANIFEST
+def _passed_on(args: argparse.Namespace) -> dict[str, str]:
+    """Each word of fairseq's options, with the one after it."""
+    words = [part for word in args.passed_on for part in word.split("=", 1)]
+    return dict(zip(words, [*words[1:], ""], strict=False))
 
+
+def _photographs(args: argparse.Namespace) -> Any:
+    from fairseq_mmvnmt.images.source import ImageSource
+
+    return ImageSource(
+        root=args.root,
+        extractor=args.extractor,
+        extractor_weights=args.extractor_weights,
+        device=chosen_device(args),
+    )
+
+
+def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, str]:
+    """Of the corpus, and of the whole job."""
+    from fairseq_mmvnmt.training.identity import Identity
+
+    identity = Identity(replaced)
     if args.data:
-        files = [
-            path for end in ("idx", "bin", "images") for path in args.data.glob(f"train*.{end}")
-        ]
-    else:
-        text, images = corpus_inputs(args)
-        files = [path for split in text.prefixes for path in find_files(text, split).values()]
-        files += images.lists.values()
-    files += filter(None, [args.ambiguity])
-    if args.start_from:
-        files += filter(Path.is_file, [Path(args.start_from), Path(args.start_from, MANIFEST)])
-    options = {
-        k: v for k, v in vars(args).items() if k not in ("run", "overwrite", "output", "cpu")
-    }
-    return hashlib.sha256(
-        repr((sorted(options.items()), sorted(map(sha256, files)))).encode()
-    ).hexdigest()
+        corpus = identity.of_folder(args.data)
+    else:  # the seed draws the invented names
+        corpus = identity.of(
+            identity.of_corpus(*corpus_inputs(args), _photographs(args)), args.seed
+        )
+    named = args.start_from, _passed_on(args).get("--image-features"), args.ambiguity, args.user_dir
+    options = args.source_lang, args.target_lang, args.updates, args.minutes, args.arch, args.keep
+    files = [name and Path(name) for name in named]
+    return corpus, identity.of(corpus, options, args.seed, args.passed_on, files)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.errors import InputError, check_version
-from fairseq_mmvnmt.experiments.hashes import Hashes, digest
 from fairseq_mmvnmt.experiments.stage import Plan, Stage
 from fairseq_mmvnmt.files import PARTIAL, new_file, scratch_folder
+from fairseq_mmvnmt.hashes import Hashes, digest
 
 VERSION = 1
 RECORD = "stage.json"

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from fairseq_mmvnmt.experiments.corpora import Split
-from fairseq_mmvnmt.experiments.hashes import digest
 from fairseq_mmvnmt.experiments.models import (
     Model,
     Run,
@@ -14,6 +13,7 @@ from fairseq_mmvnmt.experiments.models import (
 )
 from fairseq_mmvnmt.experiments.options import arguments
 from fairseq_mmvnmt.experiments.stage import Argument, Plan, run_command
+from fairseq_mmvnmt.hashes import digest
 
 TUNED_ON = "valid"
 _PRINTED = "tuning"

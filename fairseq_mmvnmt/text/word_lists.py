@@ -5,9 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.casing import CASE_MARKS
 from fairseq_mmvnmt.text.form.spelling import compose, joins_a_letter, unescape
 from fairseq_mmvnmt.text.lines import read_lines
 
+_NO_MARKS = dict.fromkeys(map(ord, CASE_MARKS))
 _SEPARATOR = re.compile(r"[\s;，、；]|(?<!\d),|,(?!\d)")  # 1,000 is one word
 
 
@@ -23,6 +25,6 @@ def read_word_list(path: Path) -> frozenset[str]:
 @lru_cache(2**16)
 def word_key(word: str) -> str:
     """The same for any case, escapes and composition, and any punctuation around the word."""
-    word = compose(unescape(word.lower())).replace("’", "'")
+    word = compose(unescape(word.lower().translate(_NO_MARKS))).replace("’", "'")
     letters = [i for i, c in enumerate(word) if c.isalnum() or joins_a_letter(c)]
     return word[letters[0] : letters[-1] + 1] if letters else word

@@ -1,6 +1,6 @@
 """The fairseq-train command of each stage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ class Commands:
     seed: int
     cpu: bool
     user_dir: Path | None
+    last_architecture: str
     passed_on: Sequence[str]  # the user's own, which come last and so win
 
     @cached_property
@@ -78,7 +79,21 @@ class Commands:
         for name, value in options.items():
             if value is not None and value is not False:
                 words += [name] if value is True else [name, str(value)]
-        return [*words, *self.passed_on]
+        return [*words, *self._passed_on_to(stage)]
+
+    def _passed_on_to(self, stage: recipe.Stage) -> Iterator[str]:
+        """Without the options that only the architecture of a later stage has."""
+        own, last = (
+            {flag(entry.name): kind for entry, kind, _ in find_architecture(name).option_fields}
+            for name in (stage.architecture, self.last_architecture)
+        )
+        words = iter(self.passed_on)
+        for word in words:
+            name, equals, _ = word.partition("=")
+            if name in own or name not in last:
+                yield word
+            elif not equals and last[name] is not bool:
+                next(words, None)
 
     def _model_options(self, name: str, updates: int, start: str | None) -> dict[str, object]:
         """Of those that this architecture has. What its weights mean is as in the `start`."""

@@ -11,10 +11,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fairseq_mmvnmt.text.form.description import form_of
+
 SHARE = 0.1  # of the corpus, for pairs with names
 _MOST_PAIRS = 50_000
 _COMMON_WORDS = 600  # of each language, among which translations are looked for
 _WORD = re.compile(r"(?<![\w'&-])[^\W\d_]+(?![\w;-])")
+# With no spaces, a run of Han or of katakana is the nearest thing to a word.
+_RUN = re.compile("[\u3400-\u9fff]+|[\u30a1-\u30fc]+")
 _NUMBER = re.compile(r"(?<![#\d])\d+")
 
 Span = tuple[int, int]
@@ -49,7 +53,13 @@ class _WordLinks:
     """Which common words translate each other, judged by the pairs in which they meet."""
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        sides = [[{*_WORD.findall(line.lower())} for line in side] for side in (sources, targets)]
+        self._word = [
+            _RUN if form_of(side[:1000]).spaced is False else _WORD for side in (sources, targets)
+        ]
+        sides = [
+            [{*word.findall(line.lower())} for line in side]
+            for word, side in zip(self._word, (sources, targets), strict=True)
+        ]
         self.source_words = Counter(word for words in sides[0] for word in sorted(words))
         target_words = Counter(word for words in sides[1] for word in sorted(words))
         self._rows, self._columns = (
@@ -73,7 +83,7 @@ class _WordLinks:
 
     def slots(self, source: str, target: str) -> list[Slot]:
         """A slot takes in the word before, such as an article, if that too has its partner."""
-        sides = [list(_WORD.finditer(line)) for line in (source, target)]
+        sides = [list(self._word[0].finditer(source)), list(self._word[1].finditer(target))]
         rows, columns = (
             [places.get(found[0].lower(), -1) for found in side]
             for side, places in zip(sides, (self._rows, self._columns), strict=True)

@@ -20,6 +20,7 @@ from fairseq_mmvnmt.images.tables import without_id
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 from fairseq_mmvnmt.training import recipe
 from fairseq_mmvnmt.training.copying_pairs import copying_pairs
+from fairseq_mmvnmt.training.work_folder import PHOTOGRAPHS
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,11 @@ def make_data(
     """`data` appears only when it is whole. A rerun extracts only the photographs that are left."""
     if "valid" not in text.prefixes or "train" not in text.prefixes:
         raise InputError("Training needs --train and --valid, or a prepared folder as --data.")
+    further = sorted(split for split in text.prefixes if is_training(split) and split != "train")
+    if set(further) != {f"train{n}" for n in range(1, len(further) + 1)}:
+        raise InputError(
+            f"fairseq reads train1, train2 and so on with no gap, not {', '.join(further)}."
+        )
     pairs = 0
     characters: set[str] = set()
     for path in find_files(text, "train").values():
@@ -62,7 +68,7 @@ def with_ambiguous_pairs(data: Path, table: Table, seed: int, folder: Path) -> N
     sources, targets, names = training_pairs(data, *table.languages)
     present = ImageSource(data=data).of_splits({"train": len(sources)}).present
     names = [name if here else "" for name, here in zip(names, present, strict=True)]
-    pairs = ambiguate(table, sources, targets, names, recipe.ambiguous_pairs(len(sources)), seed)
+    pairs = ambiguate(table, sources, targets, names, seed=seed)
     logger.info(f"made {len(pairs):,} more pairs, whose source says less than their target")
     with scratch_folder(folder.parent) as scratch:
         add_training_pairs(shutil.copytree(data, scratch / "data"), *table.languages, pairs)
@@ -103,7 +109,7 @@ def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path) -> Pa
     """A store of the listed photographs. A sentence whose photograph is missing has no image."""
     from fairseq_mmvnmt.images.extraction import extract_store
 
-    store = work / "photographs.h5"
+    store = work / PHOTOGRAPHS
     found: dict[str, Path] = {}
     for listed in lists.values():
         names = [line.strip() for line in read_lines(listed)]

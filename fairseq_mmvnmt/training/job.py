@@ -110,6 +110,8 @@ class Training:
             arguments += ["--validate-interval-updates", "0"]
             for _ in train_with_fairseq(arguments, scratch / "log"):
                 times.append(time.monotonic())
+        if len(times) < 4:
+            raise InputError("These options stop or silence the timing run. Pass --updates.")
         each = (times[2] - times[0]) / 20
         start_up, validation = times[0] - began - 10 * each, times[-1] - times[2]
         left = (

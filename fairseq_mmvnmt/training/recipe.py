@@ -50,10 +50,6 @@ def updates(batches: float) -> int:
     return max(300, int(round(4300 * (batches / 270) ** 0.75, -1)))
 
 
-def ambiguous_pairs(pairs: int) -> int:
-    return pairs
-
-
 def dropout(epochs: float) -> float:
     """0.24 for ten epochs, and 0.35 for thirty."""
     return round(min(0.45, 0.1 + 0.1 * math.log(max(1, epochs / 2.5))), 2)

@@ -10,6 +10,7 @@ from fairseq_mmvnmt.files import new_file
 
 VERSION = 1
 _RECORD = "result.json"
+DATA, PHOTOGRAPHS = "data", "photographs.h5"
 
 
 @dataclass
@@ -20,9 +21,10 @@ class WorkFolder:
     finished_stages: list[str] = field(default_factory=list)
     seconds: float = 0  # of training so far
     exported: bool = False
+    corpus: str = ""  # a hash of what the data folder is made from
 
     @staticmethod
-    def open(model: Path, job: str, overwrite: bool) -> "WorkFolder":
+    def open(model: Path, corpus: str, job: str, overwrite: bool) -> "WorkFolder":
         """The caller holds the lock."""
         path = model.with_name(f"{model.name}.work")
         earlier = WorkFolder._read(path) if (path / _RECORD).exists() else None
@@ -30,15 +32,19 @@ class WorkFolder:
             return earlier
         if earlier is None and path.exists() and any(path.glob("[!.]*")):
             raise InputError(f"{path} exists, and `mmvnmt train` did not make it.")
-        has_work = earlier and (earlier.seconds or earlier.finished_stages)
-        if (has_work or (model.exists() and any(model.iterdir()))) and not overwrite:
+        if not overwrite and earlier and (earlier.seconds or earlier.finished_stages):
             raise InputError(
-                f"{path if has_work else model} is from other files or options. Choose another "
-                "name, or pass --overwrite to start again."
+                f"{path} is from other files or options. Choose another name, or pass "
+                "--overwrite to start again."
             )
-        if earlier:
-            shutil.rmtree(path)
-        (work := WorkFolder(path, job)).save()
+        if not overwrite and model.exists() and any(model.iterdir()):
+            raise InputError(f"{model} exists. Choose another name, or pass --overwrite.")
+        if earlier:  # extracting features may have taken hours
+            kept = (DATA, PHOTOGRAPHS, f"{PHOTOGRAPHS}.partial") if earlier.corpus == corpus else ()
+            for old in path.iterdir():
+                if old.name not in (*kept, _RECORD):
+                    shutil.rmtree(old) if old.is_dir() else old.unlink()
+        (work := WorkFolder(path, job, corpus=corpus)).save()
         return work
 
     def save(self) -> None:

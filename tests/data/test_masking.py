@@ -37,6 +37,10 @@ def test_a_word_list_matches_whole_words_in_any_case(tmp_path):
     assert masked(spec, ["▁R ed , ▁red dish ▁gr ün"]) == ["<unk> ▁red dish <unk>"]
 
 
+def test_a_word_list_sees_through_case_marks():
+    assert masked("list:t-shirt", ["▁t \ufdd1 - shirt ▁t"]) == ["<unk> ▁t"]
+
+
 def test_random_masks_follow_the_rate_seed_and_update_but_not_the_batch():
     draws = random.Random(0)
     lines = [" ".join(draws.choices("abcdefgh", k=10)) for _ in range(200)]

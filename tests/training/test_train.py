@@ -76,6 +76,18 @@ def test_a_rerun_does_nothing_and_another_job_is_refused(text, model, capsys):
     assert (model / "model.json").stat().st_mtime_ns == before
 
 
+def test_a_changed_input_is_another_job_and_no_input_is_ever_replaced(model, tmp_path, capsys):
+    data = shutil.copytree(model.with_name("model.work") / "data", tmp_path / "data")
+    line = f"train --data {data} -o {tmp_path}/m --updates 1 {QUICK}"
+    assert mmvnmt(line) == 0
+    (data / "valid.en-de.de.bin").write_bytes((data / "valid.en-de.en.bin").read_bytes())
+    assert mmvnmt(line) == 1
+    assert "is from other files" in capsys.readouterr().err
+    assert mmvnmt(f"train --data {model}.work/data -o {model} --overwrite") == 1
+    assert "which it reads" in capsys.readouterr().err
+    assert (model.with_name("model.work") / "data/prepared.json").exists()
+
+
 def test_a_killed_training_goes_on_to_the_same_weights(text, model, tmp_path):
     line = [
         sys.executable,
@@ -105,11 +117,15 @@ def test_photographs_are_extracted_and_a_second_stage_takes_them(text, small_ext
     ]
     images = f"--images train={lists[0]} --images valid={lists[1]} --root {tmp_path}/photos"
     images += f" --extractor {name} --extractor-weights {weights}"
-    assert mmvnmt(f"train {text} {images} -o {tmp_path}/m --updates 30 {QUICK}") == 0
+    assert mmvnmt(f"train {text} {images} -o {tmp_path}/m --updates 30 --latent-dim 3 {QUICK}") == 0
     translator = Translator.load(tmp_path / "m", extractor_weights=weights)
     first, second = translator.embed(["A man."] * 2, sorted(tmp_path.glob("photos/*"))).z_mean
-    assert (first != second).any()
+    assert len(first) == 3 and (first != second).any()
     assert translator.engine.models[0].description.architecture == "mmvnmt_tuned"
+
+    again = f"train {text} {images} -o {tmp_path}/m --updates 30 --latent-dim 3 {QUICK}"
+    assert mmvnmt(f"{again} --overwrite --no-such-option") == 1  # which must cost no features
+    assert (tmp_path / "m.work/photographs.h5").exists()
 
 
 def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
@@ -127,6 +143,8 @@ def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
     [
         ("--no-such-option", "unrecognized arguments: --no-such-option"),
         ("--save-dir elsewhere", "sets --save-dir itself"),
+        ("--max-epoch 2", "Pass --updates or --minutes"),
+        ("--split train2=x", "x.en does not exist"),
         ("--arch lstm", "no architecture named 'lstm'"),
     ],
 )
@@ -135,6 +153,22 @@ def test_a_faulty_option_gets_one_message(text, tmp_path, capsys, options, messa
     error = capsys.readouterr().err
     assert message in error and len(error.splitlines()) < 3
     assert not (tmp_path / "m").exists()
+
+
+def test_names_are_invented_for_text_without_spaces_too():
+    animals, places = (
+        {"dog": "犬", "cat": "猫", "bird": "鳥", "cow": "牛"},
+        {"park": "公園", "road": "道", "river": "川", "hill": "丘"},
+    )
+    pairs = [
+        (f"the {a} is at the {p} .", f"{animals[a]}は{places[p]}にいます。")
+        for a in animals
+        for p in places
+    ] * 9
+    made = list(copying_pairs(*zip(*pairs, strict=True), seed=1))
+    assert len(made) > 10
+    for _, source, target in made:
+        assert all(word in source for word in re.findall("[a-z0-9]+", target))
 
 
 def test_invented_names_and_numbers_replace_a_word_and_its_translation():

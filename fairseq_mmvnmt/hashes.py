@@ -16,11 +16,11 @@ _SETTLED = 2  # seconds; a newer file could change again within one tick of its 
 
 
 class Hashes:
-    def __init__(self, memory: Path) -> None:
+    def __init__(self, memory: Path | None = None) -> None:
         self._memory = memory
         self._known: dict[str, list[Any]] = {}  # for each path, its size, times and hash
         with suppress(FileNotFoundError, ValueError, TypeError):
-            self._known = dict(json.loads(memory.read_bytes()))
+            self._known = dict(json.loads(memory.read_bytes())) if memory else {}
 
     def of(self, path: Path) -> str:
         if not path.is_dir():
@@ -33,6 +33,7 @@ class Hashes:
         return digest([(str(file.relative_to(path)), self._of_file(file)) for file in shown])
 
     def save(self) -> None:
+        assert self._memory is not None
         with new_file(self._memory, overwrite=True) as partial:
             partial.write_text(json.dumps(self._known.copy()))
 
