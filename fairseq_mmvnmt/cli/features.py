@@ -67,6 +67,14 @@ def add_parser(commands: Any) -> None:
         "--extractor", default="", metavar="NAME", help="what made the features, such as resnet50"
     )
     for action in (extract, take):
+        action.add_argument(
+            "--patches",
+            action="store_true",
+            help="also keep a CNN's grid or a ViT's patches, for selective attention",
+        )
+        action.add_argument(
+            "--grid", type=positive, metavar="SIDE", help="keep them averaged to SIDE by SIDE"
+        )
         add_output_file(action, "images.h5")
 
     info = actions.add_parser("info", help="describe an images.h5, or a file to import")
@@ -81,8 +89,14 @@ def run_extract(args: argparse.Namespace) -> None:
 
     from fairseq_mmvnmt.images.extraction import extract_store
 
-    options = args.overwrite, args.batch_size, args.skip_unreadable
+    options = args.overwrite, args.batch_size, args.skip_unreadable, _grid(args)
     extract_store(photos, args.model, args.weights, chosen_device(args), args.output, *options)
+
+
+def _grid(args: argparse.Namespace) -> int | None:
+    from fairseq_mmvnmt.images.patches import FULL_GRID
+
+    return args.grid or (FULL_GRID if args.patches else None)
 
 
 def run_import(args: argparse.Namespace) -> None:
@@ -98,6 +112,7 @@ def run_import(args: argparse.Namespace) -> None:
         layout=args.layout,
         first_patch=args.pool == "first",
         extractor=args.extractor,
+        grid=_grid(args),
     )
     with new_file(args.output, args.overwrite) as store:
         import_features(request, store)
@@ -121,6 +136,8 @@ def _describe(path: Path) -> Iterator[str]:
     store = ImageStore(path)
     yield f"images: {store.shape[0]:,}"
     yield f"width: {store.shape[1]} ({store.dtype})"
+    if patches := store.patches:
+        yield f"patches: {patches.shape[1]:,} an image, {patches.shape[2]} wide ({patches.dtype})"
     yield f"extractor: {store.extractor or 'not recorded'}"
     yield f"preprocessing: {store.preprocessing or 'not recorded'}"
     yield f"first names: {', '.join(list(store.rows)[:3])}"

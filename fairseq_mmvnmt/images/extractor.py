@@ -1,23 +1,28 @@
-"""A pretrained timm network that turns photographs into vectors."""
+"""A pretrained timm network that turns photographs into vectors, and into patches."""
 
 import json
+import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError, needs_image_extra
 from fairseq_mmvnmt.images.extractor_names import PROJECTION, UNPROJECTED, full_name, weights_mark
+from fairseq_mmvnmt.images.patches import smaller_grid
 from fairseq_mmvnmt.images.photos import read_photo
 from fairseq_mmvnmt.images.tables import Vectors
 
 with needs_image_extra():
     import timm
     from safetensors import SafetensorError
+
+Result = TypeVar("Result")
 
 
 class Extractor:
@@ -49,7 +54,8 @@ class Extractor:
         self._network = network.eval().to(self._device, memory_format=torch.channels_last)
         # Activations of a larger batch fall out of a CPU's cache.
         self.batch_size = 4 if self._device.type == "cpu" else 64
-        self.width = self._run([torch.zeros(settings["input_size"])]).shape[1]
+        self._blank = self._batch([torch.zeros(settings["input_size"])])
+        self.width = self._vectors(self._blank).shape[1]
 
     @classmethod
     def recorded(cls, name: str, weights: Path | None = None, device: str = "cpu") -> "Extractor":
@@ -65,11 +71,25 @@ class Extractor:
 
     def __call__(self, photos: Sequence[Path]) -> list[Vectors | InputError]:
         """Each photograph's vector, or the reason why it has none."""
+        return self._each(photos, self._vectors)
+
+    def with_patches(
+        self, photos: Sequence[Path], side: int
+    ) -> list[tuple[Vectors, Vectors] | InputError]:
+        """Each one's vector, and its last layer's patches (side², width) as float16."""
+        return self._each(photos, lambda batch: self._vectors_and_patches(batch, side))
+
+    def patch_shape(self, side: int) -> tuple[int, ...]:
+        return self._vectors_and_patches(self._blank, side)[0][1].shape
+
+    def _each(
+        self, photos: Sequence[Path], run: Callable[[Tensor], Iterable[Result]]
+    ) -> list[Result | InputError]:
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             loaded = list(threads.map(self._load, photos))
         good = [pixels for pixels in loaded if isinstance(pixels, Tensor)]
-        vectors = iter(self._run(good) if good else ())
-        return [next(vectors) if isinstance(entry, Tensor) else entry for entry in loaded]
+        results = iter(run(self._batch(good)) if good else ())
+        return [next(results) if isinstance(entry, Tensor) else entry for entry in loaded]
 
     def _load(self, photo: Path) -> Tensor | InputError:
         try:
@@ -77,10 +97,32 @@ class Extractor:
         except InputError as error:
             return error
 
+    def _batch(self, pixels: list[Tensor]) -> Tensor:
+        return torch.stack(pixels).to(self._device, memory_format=torch.channels_last)
+
     @torch.inference_mode()
-    def _run(self, pixels: list[Tensor]) -> Vectors:
-        batch = torch.stack(pixels).to(self._device, memory_format=torch.channels_last)
+    def _vectors(self, batch: Tensor) -> Vectors:
         return self._network(batch).float().cpu().numpy()
+
+    @torch.inference_mode()
+    def _vectors_and_patches(self, batch: Tensor, side: int) -> list[tuple[Vectors, Vectors]]:
+        last = self._network.forward_features(batch)
+        grid = _grid_in(last, self.name).float().cpu().numpy()
+        patches = smaller_grid(grid, side, self.name).astype(np.float16)
+        vectors = self._network.forward_head(last).float().cpu().numpy()
+        return list(zip(vectors, patches, strict=True))
+
+
+def _grid_in(last: object, network: str) -> Tensor:
+    """(batch, patches, width), row by row, from what timm's `forward_features` gives."""
+    if isinstance(last, Tensor):
+        if last.dim() == 3 and last.size(1) >= 4:  # a ViT's class and register tokens come first
+            return last[:, -(math.isqrt(last.size(1)) ** 2) :]
+        if last.dim() == 4 and last.size(2) == last.size(3):  # a CNN's
+            return last.flatten(2).mT
+        if last.dim() == 4 and last.size(1) == last.size(2):  # Swin's, with the width last
+            return last.flatten(1, 2)
+    raise InputError(f"The last layer of {network} is not a square grid, so it has no patches.")
 
 
 def _refuse_clip_without_a_tag(model: str) -> None:

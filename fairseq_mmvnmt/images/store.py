@@ -1,4 +1,4 @@
-"""`images.h5`: named image vectors, and optionally the row of each sentence of a split."""
+"""`images.h5`: named image vectors, and optionally their patches and each sentence's row."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,11 @@ from typing import Any
 
 import h5py
 import numpy as np
+from tqdm import tqdm
 
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.images.hdf5 import open_hdf5, own_dataset
+from fairseq_mmvnmt.images.patches import common_patch_shape, patches_of
 from fairseq_mmvnmt.images.tables import (
     NO_IMAGE,
     NamedRows,
@@ -22,26 +24,54 @@ from fairseq_mmvnmt.images.tables import (
     same_image,
 )
 
-VERSION = 1
+VERSION = 2  # version 1 had no patches
 STORE_NAME = "images.h5"  # in a data folder
 
 
+class _Dataset:
+    """Reads only the rows asked for. Each process opens a handle, as none may cross a fork."""
+
+    def __init__(self, file: h5py.File, name: str) -> None:
+        dataset = own_dataset(file, name)
+        self.path, self.shape, self.dtype = Path(file.filename), dataset.shape, dataset.dtype
+        self._name = name
+        self._reader: tuple[int, h5py.Dataset] | None = None
+
+    def read(self, rows: Rows) -> Vectors:
+        if self._reader is None or self._reader[0] != os.getpid():
+            self._reader = os.getpid(), open_hdf5(self.path)[self._name]
+        dataset = self._reader[1]
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            return dataset[rows[0] : rows[-1] + 1]
+        return dataset[rows]
+
+
 class ImageStore:
-    """Reads a store. Each process opens its own handle, as HDF5's must not cross a fork."""
+    """A table of a store's vectors. Its patches cost nothing until they are read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._reader: tuple[int, h5py.Dataset] | None = None
         with open_hdf5(self.path) as file:
             check_version(np.asarray(file.attrs.get("version", VERSION)).tolist(), VERSION, path)
             self.extractor = str(file.attrs.get("extractor", ""))
             self.preprocessing = str(file.attrs.get("preprocessing", ""))
-            features, names = own_dataset(file, "features"), own_dataset(file, "names")
-            self.shape, self.dtype = features.shape, features.dtype
+            self._features, names = _Dataset(file, "features"), own_dataset(file, "names")
+            self.shape, self.dtype = self._features.shape, self._features.dtype
             check_layout(self)
             if names.shape != self.shape[:1] or not h5py.check_string_dtype(names.dtype):
                 raise InputError(f"{path} needs {self.shape[0]:,} strings in 'names', one a row.")
             self.splits = [name.removeprefix("rows.") for name in file if name.startswith("rows.")]
+            self.patches = patches = _Dataset(file, "patches") if "patches" in file else None
+        if patches and not (
+            len(patches.shape) == 3
+            and patches.shape[0] == self.shape[0]
+            and 0 not in patches.shape
+            and patches.dtype.kind in "fiu"
+        ):
+            raise InputError(
+                f"{path} needs numbers of shape ({self.shape[0]}, patches, width) in 'patches', "
+                f"not {patches.dtype} of shape {patches.shape}."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageStore, (self.path,)
@@ -64,12 +94,7 @@ class ImageStore:
         return rows
 
     def read(self, rows: Rows) -> Vectors:
-        if self._reader is None or self._reader[0] != os.getpid():
-            self._reader = os.getpid(), open_hdf5(self.path)["features"]
-        features = self._reader[1]
-        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-            return features[rows[0] : rows[-1] + 1]
-        return features[rows]
+        return self._features.read(rows)
 
 
 def rows_by_name(names: Sequence[str], origin: Path) -> dict[str, int]:
@@ -100,6 +125,7 @@ def write_store(
     """Stream `sources` into a new store. A name that comes twice must have the same vector."""
     rows = merged_rows(sources)
     width = common_width([source.table for source in sources])
+    patch_shape = common_patch_shape([source.table for source in sources])
     half = all(source.table.dtype == np.float16 for source in sources)
     names = list(rows)
     # Through a Python file, a full disk is an OSError, and not an error of HDF5's on closing.
@@ -122,3 +148,19 @@ def write_store(
                         )
                 features[written : written + new.sum()] = vectors[new].astype(features.dtype)
                 written += new.sum()
+        if patch_shape:
+            _copy_patches(sources, file.create_dataset("patches", (len(rows), *patch_shape), "f2"))
+
+
+def _copy_patches(sources: Sequence[NamedRows], stored: h5py.Dataset) -> None:
+    """Each name's from the first source that has it, which is the order of `merged_rows`."""
+    seen: set[str] = set()
+    with tqdm(desc="copying patches", total=len(stored), unit="image", delay=3) as bar:
+        for source in sources:
+            patches, first = patches_of(source.table), len(seen)
+            assert patches is not None
+            new = np.array([row for name, row in source.rows.items() if name not in seen], np.int64)
+            for part, block in blocks(patches, new):
+                stored[first + part.start : first + part.start + len(block)] = block
+                bar.update(len(block))
+            seen.update(source.rows)

@@ -1,6 +1,7 @@
 """Tables of image vectors, one a row, and the checks that every table passes."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -60,21 +61,28 @@ def common_width(tables: Sequence[Table]) -> int:
     return first.shape[1]
 
 
+def precision_of(shape: tuple[int, ...]) -> type[np.floating[Any]]:
+    """In which one image's features of this shape are handed on. Patches are many."""
+    return np.float32 if len(shape) == 1 else np.float16
+
+
 def read_finite(table: Table, rows: Rows) -> Vectors:
-    """`table.read`, as float32."""
+    """`table.read`, as float32; or as float16, for a table of patches."""
+    stored = table.read(rows)
     with np.errstate(over="ignore"):
-        vectors = table.read(rows).astype(np.float32, copy=False)
-    finite = np.isfinite(vectors).all(1)
+        vectors = stored.astype(precision_of(table.shape[1:]), copy=False)
+    finite = np.isfinite(vectors).all(tuple(range(1, vectors.ndim)))
     if not finite.all():
-        raise InputError(
-            f"{table.path}: row {rows[finite.argmin()]:,} (counting from 0) holds NaN or infinity."
-        )
+        fault = "NaN or infinity"
+        if np.isfinite(stored[first := finite.argmin()]).all():
+            fault = f"a number too large for {vectors.dtype}"
+        raise InputError(f"{table.path}: row {rows[first]:,} (counting from 0) holds {fault}.")
     return vectors
 
 
 def blocks(table: Table, rows: Rows) -> Iterator[tuple[slice, Vectors]]:
     """`read_finite` in pieces of bounded size, each with its place in `rows`."""
-    size = max(1, _BLOCK_VALUES // table.shape[1])
+    size = max(1, _BLOCK_VALUES // math.prod(table.shape[1:]))
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         yield part, read_finite(table, rows[part])

@@ -51,8 +51,16 @@ def test_every_current_version_has_a_sample():
         json.loads(Path(f"data-{folder.VERSION}/prepared.json").read_text())["version"]
         == folder.VERSION
     )
-    with h5py.File("data/images.h5") as file:
+    with h5py.File(f"images-{store.VERSION}.h5") as file:
         assert file.attrs["version"] == store.VERSION
+
+
+def test_a_store_of_version_1_has_no_patches_and_one_of_version_2_gives_its_own():
+    assert store.ImageStore(Path("data/images.h5")).patches is None
+    newer = store.ImageStore(Path("images-2.h5"))
+    written = np.arange(24).reshape(2, 4, 3)
+    np.testing.assert_array_equal(newer.patches.read(np.arange(2)), written)
+    np.testing.assert_array_equal(newer.read(np.arange(2)), written.mean(1))
 
 
 @pytest.mark.parametrize("name", SCORES)

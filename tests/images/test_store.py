@@ -33,7 +33,7 @@ def test_nan_in_a_store_is_named_when_read(path):
 
 
 def newer(file, _):
-    file.attrs["version"] = 2
+    file.attrs["version"] = 3
 
 
 def linked(file, other):
@@ -58,7 +58,7 @@ def repeated_name(file, _):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (newer, "format version 2"),
+        (newer, "format version 3"),
         (linked, "of its own"),
         (external, "of its own"),
         (short_names, "needs 4 strings"),

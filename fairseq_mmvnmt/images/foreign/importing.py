@@ -1,15 +1,23 @@
 """Names the rows of foreign feature files, and streams them into a store."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.extractor_names import full_name
-from fairseq_mmvnmt.images.foreign.pooling import FileTable, PooledTable, find_layout
+from fairseq_mmvnmt.images.foreign.pooling import (
+    FileTable,
+    ReducedTable,
+    as_patches,
+    find_layout,
+    pooled,
+)
 from fairseq_mmvnmt.images.foreign.readers import choose_array, stored_arrays
 from fairseq_mmvnmt.images.store import merged_rows, write_store
 from fairseq_mmvnmt.images.tables import (
@@ -37,6 +45,7 @@ class ImportRequest:
     layout: str | None = None
     first_patch: bool = False
     extractor: str = ""
+    grid: int | None = None  # keeps patches too, pooled to this side unless it is FULL_GRID
 
 
 def import_features(request: ImportRequest, store: Path) -> None:
@@ -47,10 +56,11 @@ def import_features(request: ImportRequest, store: Path) -> None:
         names = [without_id(line.strip()) for file in lists for line in read_lines(file)]
         if lists and not any(names):
             raise InputError(f"{lists[0]} names no image.")
-        table: Table
         if path.is_dir():
             files = _files_by_name(path, names)
-            table = FileTable(path, list(files.values()), request.layout, request.first_patch)
+            table = _table(
+                partial(FileTable, path, list(files.values()), request.layout), path, request
+            )
             sources.append(NamedRows(table, {name: row for row, name in enumerate(files)}))
             names = names or list(files)
         else:
@@ -63,7 +73,7 @@ def import_features(request: ImportRequest, store: Path) -> None:
                 )
             layout = find_layout(path, array.shape, len(names) or None, request.layout)
             logger.info(f"{path}: {array.dtype} of shape {array.shape}, read as {layout}")
-            table = PooledTable(path, array, layout, request.first_patch)
+            table = _table(partial(ReducedTable, path, array, layout), path, request)
             if not names and request.splits:
                 names = name_sentence_rows(table, request.splits[number], table.shape[0])
             names = names or [f"{path.name}:{row}" for row in range(table.shape[0])]
@@ -78,6 +88,13 @@ def import_features(request: ImportRequest, store: Path) -> None:
         splits[split] = np.where(numbers == NO_IMAGE, NO_IMAGE, places[0][numbers])
     write_store(store, sources, splits, full_name(request.extractor))
     logger.info(f"{len(rows):,} images, {sources[0].table.shape[1]:,} wide")
+
+
+def _table(reduced_by: Callable[..., Any], path: Path, request: ImportRequest) -> Table:
+    table = reduced_by(partial(pooled, first=request.first_patch))
+    if request.grid is not None:
+        table.patches = reduced_by(partial(as_patches, side=request.grid, origin=path))
+    return table
 
 
 def _check(request: ImportRequest) -> None:
