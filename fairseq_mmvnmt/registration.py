@@ -1,4 +1,4 @@
-"""Makes the task, models, criterion and optimiser known to fairseq."""
+"""Makes the task, models, criterion and optimisers known to fairseq."""
 
 import importlib
 import sys
@@ -6,7 +6,7 @@ from types import TracebackType
 
 from fairseq_mmvnmt.errors import InputError, report
 
-_MODULES = "criterions.elbo", "optim.fused_adam", "tasks.multimodal_translation"
+_MODULES = "criterions.elbo", "optim.fused_adam", "optim.muon", "tasks.multimodal_translation"
 
 
 def register() -> None:

@@ -20,6 +20,7 @@ from PIL import Image
 from fairseq_mmvnmt.cli.main import main
 from fairseq_mmvnmt.modules.backbone import Vocabularies
 from fairseq_mmvnmt.modules.image import Images
+from fairseq_mmvnmt.modules.transformer.backbone import Transformer
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,6 +30,10 @@ TASK = "--task multimodal_translation"
 SMALL = (
     "--encoder-embed-dim 16 --decoder-embed-dim 16 "
     "--encoder-hidden-size 24 --decoder-hidden-size 24"
+)
+SMALL_TRANSFORMER = " ".join(
+    f"--{side}-embed-dim 16 --{side}-ffn-embed-dim 24 --{side}-layers 2 --{side}-attention-heads 2"
+    for side in ("encoder", "decoder")
 )
 TRAINING = "--optimizer fused_adam --lr 1e-2 --batch-size 16 --no-epoch-checkpoints --cpu"
 ONE_RANK = "--distributed-world-size 1"  # or fairseq would start one for each GPU, even with --cpu
@@ -40,6 +45,10 @@ def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):
     sizes = {"encoder_embed_dim": 5, "decoder_embed_dim": 4, "encoder_hidden_size": 3}
     sizes |= {"decoder_hidden_size": 7, "latent_dim": 2, "latent_hidden_size": 9}
     sizes |= {"image_embed_dim": 8, "dropout": 0, "image_dropout": 0}
+    if issubclass(ARCHITECTURES[kind].backbone, Transformer):
+        sizes |= {"encoder_embed_dim": 12, "decoder_embed_dim": 12}
+        sizes |= {"encoder_layers": 3, "encoder_ffn_embed_dim": 5, "encoder_attention_heads": 3}
+        sizes |= {"decoder_layers": 2, "decoder_ffn_embed_dim": 7, "decoder_attention_heads": 2}
     torch.manual_seed(seed)
     architecture, vocabularies = (
         ARCHITECTURES[kind],

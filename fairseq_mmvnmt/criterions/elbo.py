@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -15,6 +16,9 @@ from torch import Tensor
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.modules.objective import ACTIVE_NATS, Losses, LossOptions
 from fairseq_mmvnmt.modules.options import option
+from fairseq_mmvnmt.modules.word_sample import chances_from
+
+_COUNTED_PAIRS = 50_000
 
 
 @dataclass
@@ -25,6 +29,9 @@ class ElboConfig(FairseqDataclass):
     free_bits: float = option(0.0, "nats of KL that each latent dimension may use at no cost")
     prior_nll_interval: int = option(
         25, "in training, measure the prior's NLL on every Nth update and on each epoch's first"
+    )
+    sampled_softmax: bool = option(
+        False, "in training, score the common words and only a sample of the rare ones"
     )
     sentence_avg: bool = II("optimization.sentence_avg")
 
@@ -46,6 +53,13 @@ class ElboCriterion(FairseqCriterion):
             if not least <= value < below:
                 raise InputError(f"{flag} must be in [{least}, {below}), not {value}.")
 
+    @cached_property
+    def _word_chances(self) -> Tensor:
+        pairs = self.task.dataset(self.task.cfg.train_subset)
+        spread = range(0, len(pairs), max(1, len(pairs) // _COUNTED_PAIRS))
+        tokens = torch.cat([pairs[number]["target"] for number in spread])
+        return chances_from(tokens.bincount(minlength=len(self.task.target_dictionary)))
+
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
@@ -56,6 +70,8 @@ class ElboCriterion(FairseqCriterion):
         epoch = getattr(self.task, "epoch", 1)
         due = model.num_updates % cfg.prior_nll_interval == 0 or self._measured_in != epoch
         options = LossOptions(cfg.latent_samples, cfg.label_smoothing, due or not model.training)
+        if cfg.sampled_softmax and model.training:
+            options = options._replace(word_chances=self._word_chances.to(sample["target"].device))
         losses: Losses = model(**sample["net_input"], target=sample["target"], loss_options=options)
         if model.training and losses.prior_nll is not None:
             self._latest_prior_nll, self._measured_in = losses.prior_nll / tokens, epoch

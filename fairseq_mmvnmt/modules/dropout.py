@@ -18,13 +18,24 @@ class Dropout(nn.Module):
     def extra_repr(self) -> str:
         return f"rate={self.rate}"
 
+    @property
+    def present_rate(self) -> float:
+        return self.rate if self.training or self.at_inference else 0
+
     def forward(self, x: Tensor) -> Tensor:
-        if self.rate == 0 or not (self.training or self.at_inference):
+        if not self.present_rate:
             return x
-        if not x.is_cpu:
-            return F.dropout(x, self.rate)
+        return x * self._mask(x) if x.is_cpu else F.dropout(x, self.rate)
+
+    def added_to(self, residual: Tensor, x: Tensor) -> Tensor:
+        """residual + dropout(x), in one pass."""
+        if self.present_rate and x.is_cpu:
+            return residual.addcmul(x, self._mask(x))
+        return residual + self.forward(x)
+
+    def _mask(self, x: Tensor) -> Tensor:
         dropped = min(round(self.rate * _LEVELS), _LEVELS - 1)
         bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_()
         draws = bits.view(torch.int16)[: x.numel()].bitwise_and_(_LEVELS - 1)
         kept = draws.sub_(dropped - 1).clamp_(0, 1).to(x.dtype)
-        return x * kept.mul_(_LEVELS / (_LEVELS - dropped)).view(x.shape)
+        return kept.mul_(_LEVELS / (_LEVELS - dropped)).view(x.shape)

@@ -5,13 +5,17 @@ processors. oneDNN's product is twice as fast there, and torch's own sigmoid nin
 as fast as MKL's tanh. With AVX2, oneDNN wins only where a weight is packed once and used often.
 """
 
+import copy
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+Module = TypeVar("Module", bound=nn.Module)
+
+HIDDEN_MATRIX = "hidden"  # the `param_group`, in fairseq's term, of the weights that Muon moves
 _SMALL = 8192  # elements; below this, the number of calls costs more than the arithmetic
 
 
@@ -132,6 +136,7 @@ class Linear(nn.Linear):
 
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
+        self.weight.param_group = HIDDEN_MATRIX  # type: ignore[attr-defined]
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
@@ -139,6 +144,25 @@ class Linear(nn.Linear):
         if input.dim() != 2:
             return self(input.flatten(0, -2)).unflatten(0, input.shape[:-1])
         return affine(input, self.weight, self.bias)
+
+
+class _PackedLinear(nn.Module):
+    def __init__(self, layer: Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.packed = prepacked(layer.weight.detach().to(dtype))
+        self.bias = None if layer.bias is None else layer.bias.detach().to(dtype)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return product(rows, self.packed, self.bias)
+
+
+def with_packed_weights(module: Module, dtype: torch.dtype) -> Module:
+    """A copy that only runs forwards, on rows. It shares all but the weights of its `Linear`s."""
+    replaced: dict[int, Any] = {id(weight): weight for weight in module.parameters()}
+    for layer in module.modules():
+        if isinstance(layer, Linear):
+            replaced[id(layer)] = _PackedLinear(layer, dtype)
+    return copy.deepcopy(module, replaced)
 
 
 def working_precision(module: nn.Module) -> torch.dtype:

@@ -11,6 +11,7 @@ from fairseq_mmvnmt.modules.kernels import without_autocast
 from fairseq_mmvnmt.modules.network import Network
 from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss, target_log_probs
+from fairseq_mmvnmt.modules.word_sample import WordSample
 from fairseq_mmvnmt.text.vocabulary import PAD
 
 ACTIVE_NATS = 0.01  # a dimension of z is active if its mean KL is above this
@@ -20,6 +21,7 @@ class LossOptions(NamedTuple):
     samples: int = 1  # L
     smoothing: float = 0
     prior_nll: bool = False  # costs one more pass of the decoder
+    word_chances: Tensor | None = None  # (vocabulary,) for a sampled softmax; see `word_sample.py`
 
 
 class Losses(NamedTuple):
@@ -51,11 +53,13 @@ def elbo_terms(
     def reconstruct(memory: Memory) -> tuple[Tensor, Tensor]:
         with without_autocast(target.device):
             readout = network.backbone.teacher_force(previous, packing, memory).readout
-            softmax_layer = network.backbone.softmax_layer()
-            if torch.is_grad_enabled():
-                return SoftmaxLoss.apply(readout, *softmax_layer, words, options.smoothing)
-            nll = -target_log_probs(readout, *softmax_layer, words).sum()
-            return nll, nll  # smoothing only matters to a gradient
+            scored: tuple[Tensor, ...] = (*network.backbone.softmax_layer(), words)
+            if not torch.is_grad_enabled():
+                nll = -target_log_probs(readout, *scored).sum()
+                return nll, nll  # smoothing only matters to a gradient
+            if options.word_chances is not None:
+                scored = WordSample.draw(options.word_chances, words).narrowed(*scored)
+            return SoftmaxLoss.apply(readout, *scored, options.smoothing)
 
     encoded, prior, posterior = network.encode(source, images, target)
     memory = network.memory_of(encoded)

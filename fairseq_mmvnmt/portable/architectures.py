@@ -12,6 +12,7 @@ from fairseq_mmvnmt.modules.image import ImageFusion
 from fairseq_mmvnmt.modules.latent import LatentOptions
 from fairseq_mmvnmt.modules.network import Network
 from fairseq_mmvnmt.modules.options import parse_options, typed_fields
+from fairseq_mmvnmt.modules.transformer.backbone import Transformer
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,15 @@ ARCHITECTURES = {
     for preset, defaults in (("", {}), ("_paper", _PAPER), ("_tuned", _TUNED))
 }
 ARCHITECTURES["cgru_image"] = Architecture(CGRU, FirstWord)
+
+# Transformer-Tiny as Wu et al. (2021) built it.
+_PUBLISHED_TINY = {"layer_norm": "post", "embed_gain": 1.0, "readout": "plain"}
+
+ARCHITECTURES |= {
+    "mmt_transformer": Architecture(Transformer),
+    "mmt_transformer_paper": Architecture(Transformer, defaults=_PUBLISHED_TINY),
+    "mmvnmt_transformer": Architecture(Transformer, ThroughLatent, latent=True),
+}
 
 
 def find_architecture(name: object) -> Architecture:

@@ -127,7 +127,7 @@ def _read(folder: Path, manifest: Any) -> Bundle:
             TextForm(**facts["form"]),
             facts["scripts"],
             facts["one_sentence_a_line"],
-            facts.get("like_moses", False),
+            facts["like_moses"],
         )
         own_codes = codes if vocabulary.scheme == "subword_nmt" else None
         return Codec(

@@ -11,12 +11,14 @@ import torch
 
 from fairseq_mmvnmt.images.store import STORE_NAME
 from fairseq_mmvnmt.modules.kernels import has_bfloat16
-from scripts.benchmarks import search, training
-from scripts.benchmarks.duel import Side, Timings, duel, matrix_multiply_peak
+from scripts.benchmarks import search, training, transformer
+from scripts.benchmarks.duel import Side, duel, matrix_multiply_peak
+from scripts.benchmarks.printing import ratio, table
 from scripts.benchmarks.recipes import LSTM, ours
 from scripts.benchmarks.search import System
 
 JOBS = ["training", "large", "batched", "ensemble", "single", "scoring"]
+JOBS += ["transformer-training", "transformer-search"]
 
 
 def parse() -> argparse.Namespace:
@@ -26,6 +28,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--model", type=Path, help="a cgru to search with (default: untrained)")
     parser.add_argument("--lstm", type=Path, help="an lstm to search with (default: untrained)")
     parser.add_argument("--nbest", type=Path, help="100-best lists of the valid split, to score")
+    parser.add_argument("--size", choices=["tiny", "base"], default="tiny", help="of Transformers")
     parser.add_argument("--split", default="train", help="to take training batches from")
     for flag, default, text in (
         ("--rounds", 5, "timed rounds for each side"),
@@ -39,22 +42,6 @@ def parse() -> argparse.Namespace:
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{text} (default: {default})")
     return parser.parse_args()
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def table(title: str, results: dict[str, Timings]) -> Iterator[str]:
-    yield f"\n{title}: median (lowest to highest round), and the process's peak memory"
-    for name, result in results.items():
-        yield f"  {name:<22}{spread(result.rates, ',.1f'):<42}{result.peak_megabytes:6,.0f} MB"
-
-
-def ratio(results: dict[str, Timings], first: str, second: str, form: str = ".2f") -> Iterator[str]:
-    if {first, second} <= results.keys():
-        pairs = zip(results[first].rates, results[second].rates, strict=True)
-        yield f"  {first} / {second}: {spread([a / b for a, b in pairs], form)}"
 
 
 def time_training(args: argparse.Namespace) -> Iterator[str]:
@@ -142,7 +129,12 @@ def main() -> None:
     processor = torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__}, {processor}, {args.threads} threads, {args.rounds} rounds")
     for job in args.only:
-        special = {"training": time_training, "scoring": time_scoring}
+        special = {
+            "training": time_training,
+            "scoring": time_scoring,
+            "transformer-training": transformer.time_training,
+            "transformer-search": transformer.time_search,
+        }
         for line in special.get(job, partial(time_search, job=job))(args):
             print(line, flush=True)
 

@@ -27,6 +27,21 @@ def ours(arch: str, embed: int, autocast: str = "off") -> str:
     return f"{OURS} --arch {arch} {sizes} --autocast {autocast} --lr 1e-3"
 
 
+def transformers(size: str) -> tuple[str, str]:
+    """Ours and fairseq's, with the same sizes and dropout."""
+    layers, width, inner, heads = {"tiny": (4, 128, 256, 4), "base": (6, 512, 2048, 8)}[size]
+    shared = "--dropout 0.3 --lr 1e-3" + "".join(
+        f" --{side}-layers {layers} --{side}-embed-dim {width} --{side}-ffn-embed-dim {inner}"
+        f" --{side}-attention-heads {heads}"
+        for side in ("encoder", "decoder")
+    )
+    stock = "--task translation --optimizer adam --criterion label_smoothed_cross_entropy"
+    return (
+        f"{OURS} --arch mmt_transformer {shared}",
+        f"{stock} --arch transformer {_COMMON} {shared}",
+    )
+
+
 def set_up(data: Path, arguments: str) -> tuple[Any, Any]:
     """The configuration and the task."""
     register()

@@ -14,19 +14,22 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.generation.ensemble import GROUPS
 from fairseq_mmvnmt.generation.top_k import best_candidates
 from fairseq_mmvnmt.tasks.generators import FastGenerator, FastScorer
-from tests.helpers import EOS, PAD, batches, build, moved_right
+from tests.helpers import EOS, PAD, SMALL_TRANSFORMER, batches, build, moved_right
 
 
 @pytest.fixture(scope="module")
 def setting(data):
-    """Random models that end their sentences at varied lengths."""
-    task, model, _ = build(data, "--arch mmvnmt")
+    """Random models that end their sentences at varied lengths. The second is a Transformer."""
+    task, cgru, _ = build(data, "--arch mmvnmt")
+    _, transformer, _ = build(data, "--arch mmvnmt_transformer", SMALL_TRANSFORMER)
     models = []
-    for seed in range(3):
+    for seed, model in enumerate([cgru, transformer, cgru]):
         models.append(copy.deepcopy(model).double().eval())
         torch.manual_seed(seed)
-        for weight in models[-1].parameters():
-            torch.nn.init.normal_(weight, std=0.4)
+        for name, weight in models[-1].named_parameters():
+            # A Transformer's embeddings have a greater gain, and certain words would tie.
+            small = model is transformer and "embedding" in name
+            torch.nn.init.normal_(weight, std=0.1 if small else 0.4)
     return task, models, batches(task, "valid")
 
 
@@ -67,7 +70,9 @@ def test_both_generators_give_the_same_nbest_lists(setting, seed):
     }
     prefixes = sample["target"][:, :prefix] if prefix else None
     with mock.patch("fairseq_mmvnmt.generation.beam_search.rows_at_once", return_value=30):
-        assert_same(*both(task, models[: choose([1, 1, 3])], sample, prefixes, **options))
+        assert_same(
+            *both(task, choose([models[:1], models[1:2], models]), sample, prefixes, **options)
+        )
 
 
 @pytest.mark.parametrize("members", [1, 3])

@@ -80,7 +80,7 @@ def test_the_elbo_and_every_gradient_equal_the_equations(kind, dtype, size, tole
     )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "mmt_transformer_paper", "mmvnmt_transformer"])
 def test_one_step_at_a_time_equals_teacher_forcing(kind):
     network = small_network(kind)
     source, images, previous, target = random_batch(3)
@@ -126,8 +126,9 @@ def test_a_text_only_prior_needs_no_image_but_its_posterior_uses_one():
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["bfloat16", "float16", "half weights"])
-def test_low_precision_stays_close_to_float32(precision, device):
-    network = small_network(dtype=torch.float32).to(device)
+@pytest.mark.parametrize("kind", ["mmvnmt", "mmvnmt_transformer"])
+def test_low_precision_stays_close_to_float32(kind, precision, device):
+    network = small_network(kind, dtype=torch.float32).to(device)
     source, images, previous, target = random_batch(6, 21)
     source, previous, target = (x.to(device) for x in (source, previous, target))
     images = Images(*(x.to(device) for x in images))

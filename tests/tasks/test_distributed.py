@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from tests.helpers import ROOT, SMALL, TASK, fairseq, mmvnmt, write_corpus
+from tests.helpers import ROOT, SMALL, SMALL_TRANSFORMER, TASK, fairseq, mmvnmt, write_corpus
 
 # With z at q's mean, an update no longer depends on which rank draws it.
 TRAIN = """
@@ -21,7 +21,12 @@ for line in sys.argv[1:]:
     torch.distributed.destroy_process_group()
     vars(distributed_utils.get_global_group).clear()  # it remembers the group
 """
-ARCHITECTURES = ["cgru", "vnmt", "mmvnmt --image-dropout 0"]
+ARCHITECTURES = [
+    f"cgru {SMALL}",
+    f"vnmt {SMALL}",
+    f"mmvnmt --image-dropout 0 {SMALL}",
+    f"mmvnmt_transformer --image-dropout 0 {SMALL_TRANSFORMER}",
+]
 
 
 def free_port():
@@ -37,7 +42,7 @@ def options(tmp_path_factory):
     splits = f"--train {corpus}/train --valid {corpus}/valid --features {corpus}"
     assert mmvnmt(f"prepare -s en -t de {splits} -o {corpus}/data") == 0
     return (
-        f"{corpus}/data {TASK} --criterion elbo {SMALL} --dropout 0 --optimizer sgd --lr 0.02 "
+        f"{corpus}/data {TASK} --criterion elbo --dropout 0 --optimizer sgd --lr 0.02 "
         "--momentum 0.5 --batch-size 1 --no-epoch-checkpoints --cpu"
     )
 
@@ -66,7 +71,7 @@ def two_ranks(options, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ARCHITECTURES, ids=lambda arch: arch.split()[0])
 def test_two_ranks_make_the_updates_of_one_that_accumulates(
     options, two_ranks, arch, tmp_path, monkeypatch
 ):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.modules.backbone import (
     Backbone,
     Decoded,
@@ -19,7 +18,7 @@ from fairseq_mmvnmt.modules.backbone import (
 from fairseq_mmvnmt.modules.cgru.decoder import CGRUState, Decoder
 from fairseq_mmvnmt.modules.cgru.encoder import BidirectionalGRU
 from fairseq_mmvnmt.modules.cgru.step import CGRUMemory
-from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding
+from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding, EmbeddingOptions
 from fairseq_mmvnmt.modules.kernels import prepacked
 from fairseq_mmvnmt.modules.options import option, rate, width
 from fairseq_mmvnmt.modules.packing import Packing
@@ -27,15 +26,11 @@ from fairseq_mmvnmt.text.vocabulary import PAD
 
 
 @dataclass(frozen=True)
-class CGRUOptions:
+class CGRUOptions(EmbeddingOptions):
     encoder_embed_dim: int = width(128, "width of the source embeddings")
     decoder_embed_dim: int = width(128, "width of the target embeddings and the readout")
     encoder_hidden_size: int = width(256, "width of each direction of the encoder")
     decoder_hidden_size: int = width(256, "width of the decoder's state and its attention")
-    share_all_embeddings: bool = option(False, "use the target embeddings for the source too")
-    freeze_embeddings: bool = option(
-        False, "train neither the embeddings nor the words' biases", adjustable=True
-    )
     readout: str = option(
         "tanh",
         "the paper's, or a linear one that also reads source words",
@@ -47,14 +42,7 @@ class CGRUOptions:
     readout_dropout: float | None = rate(None, "overrides --dropout on the readout")
 
     def __post_init__(self) -> None:
-        lexical = self.readout == "lexical"
-        equal = self.encoder_embed_dim == self.decoder_embed_dim
-        if (self.share_all_embeddings or lexical) and not equal:
-            flag = "--readout lexical" if lexical else "--share-all-embeddings"
-            raise InputError(
-                f"{flag} needs --encoder-embed-dim and --decoder-embed-dim to be "
-                f"equal, not {self.encoder_embed_dim} and {self.decoder_embed_dim}."
-            )
+        self.check_widths(self.encoder_embed_dim, self.decoder_embed_dim, self.readout == "lexical")
 
 
 class CGRU(Backbone):
@@ -62,8 +50,7 @@ class CGRU(Backbone):
 
     def __init__(self, options: CGRUOptions, vocabularies: Vocabularies) -> None:
         super().__init__()
-        if options.share_all_embeddings and not vocabularies.joint:
-            raise InputError("--share-all-embeddings needs one dictionary for both languages.")
+        options.check_dictionaries(vocabularies.joint)
         on_words, on_annotations, on_readout = (
             options.dropout if own is None else own
             for own in (options.embed_dropout, options.annotation_dropout, options.readout_dropout)
@@ -89,9 +76,7 @@ class CGRU(Backbone):
             on_readout,
             lexical=options.readout == "lexical",
         )
-        if options.freeze_embeddings:
-            for weight in (self.source_embedding.weight, target.weight, self.decoder.word_bias):
-                weight.requires_grad_(False)
+        options.freeze_if_asked(self.source_embedding.weight, target.weight, self.decoder.word_bias)
 
     def embed(self, source: Tensor, dtype: torch.dtype) -> Words:
         return Words(self.source_embedding.look_up(source, dtype), source.ne(PAD))
