@@ -99,11 +99,10 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     from fairseq_mmvnmt.ambiguity.table import read_table
     from fairseq_mmvnmt.data.folder_codecs import folder_languages
     from fairseq_mmvnmt.images.store import STORE_NAME
-    from fairseq_mmvnmt.portable.loading import read_one_model
-    from fairseq_mmvnmt.training import recipe
     from fairseq_mmvnmt.training.commands import Commands
     from fairseq_mmvnmt.training.corpus import make_data, with_ambiguous_pairs
     from fairseq_mmvnmt.training.job import Training
+    from fairseq_mmvnmt.training.stages import choose_stages
     from fairseq_mmvnmt.training.work_folder import DATA
 
     table = args.ambiguity and read_table(args.ambiguity)
@@ -111,13 +110,8 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     if not (args.data or data.exists()):
         make_data(*corpus_inputs(args), _photographs(args), args.seed, data)
     languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
-    if args.arch or args.start_from:
-        name = args.arch or read_one_model(args.start_from).description.architecture
-        stages = [recipe.Stage("model", name)]
-    elif (data / STORE_NAME).exists() or "--image-features" in _passed_on(args):
-        stages = recipe.WITH_IMAGES
-    else:
-        stages = recipe.TEXT_ALONE
+    has_images = (data / STORE_NAME).exists() or "--image-features" in _passed_on(args)
+    stages = choose_stages(args.arch, args.start_from, has_images, ambiguity=bool(table))
     if table:
         if tuple(table.languages) != languages:
             raise InputError(

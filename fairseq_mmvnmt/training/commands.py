@@ -43,9 +43,7 @@ class Commands:
             raise InputError(f"{self.data} has no train split in {' and '.join(self.languages)}.")
         return max(1, tokens / recipe.BATCH_TOKENS)
 
-    def of(
-        self, stage: recipe.Stage, updates: int, all_updates: int, start: str | None, folder: Path
-    ) -> list[str]:
+    def of(self, stage: recipe.Stage, updates: int, start: str | None, folder: Path) -> list[str]:
         ranks = 1 if self.cpu else max(1, torch.cuda.device_count())
         between_saves = min(-(-updates // 10), _MOST_BETWEEN_SAVES)
         options = {
@@ -53,7 +51,7 @@ class Commands:
             "-s": self.languages[0],
             "-t": self.languages[1],
             "--arch": stage.architecture,
-            **self._model_options(stage.architecture, all_updates, start),
+            **self._model_options(stage, updates, start),
             **recipe.COMMON_OPTIONS,
             "--warmup-updates": max(1, min(recipe.WARM_UP, updates // 3)),
             "--total-num-update": updates,
@@ -95,19 +93,23 @@ class Commands:
             elif not equals and last[name] is not bool:
                 next(words, None)
 
-    def _model_options(self, name: str, updates: int, start: str | None) -> dict[str, object]:
+    def _model_options(
+        self, stage: recipe.Stage, updates: int, start: str | None
+    ) -> dict[str, object]:
         """Of those that this architecture has. What its weights mean is as in the `start`."""
-        architecture, (source, target) = find_architecture(name), self._vocabularies
+        architecture, (source, target) = find_architecture(stage.architecture), self._vocabularies
+        saved = {} if start is None else read_one_model(start).description.options
         chosen = {
             "share_all_embeddings": source.hash == target.hash,
-            "dropout": recipe.dropout(updates / self.batches),
+            "dropout": max(recipe.dropout(updates / self.batches), saved.get("dropout", 0)),
+            **stage.model_options,
         }
+        for entry, _, _ in architecture.option_fields:
+            if entry.name in saved and not entry.metadata.get("adjustable"):
+                chosen[entry.name] = saved[entry.name]
+        if saved.get("stand_in_images"):  # they can be added, but not dropped
+            chosen["stand_in_images"] = saved["stand_in_images"]
         defaults = architecture.complete({})
-        if start is not None:
-            saved = read_one_model(start).description.options
-            for entry, _, _ in architecture.option_fields:
-                if entry.name in saved and not entry.metadata.get("adjustable"):
-                    chosen[entry.name] = saved[entry.name]
         return {flag(k): value for k, value in chosen.items() if defaults.get(k, value) != value}
 
     @cached_property

@@ -68,7 +68,8 @@ def with_ambiguous_pairs(data: Path, table: Table, seed: int, folder: Path) -> N
     sources, targets, names = training_pairs(data, *table.languages)
     present = ImageSource(data=data).of_splits({"train": len(sources)}).present
     names = [name if here else "" for name, here in zip(names, present, strict=True)]
-    pairs = ambiguate(table, sources, targets, names, seed=seed)
+    count = round(recipe.AMBIGUOUS_PAIRS * len(sources))
+    pairs = ambiguate(table, sources, targets, names, count, seed)
     logger.info(f"made {len(pairs):,} more pairs, whose source says less than their target")
     with scratch_folder(folder.parent) as scratch:
         add_training_pairs(shutil.copytree(data, scratch / "data"), *table.languages, pairs)

@@ -36,12 +36,12 @@ class Training:
     def run(self, updates: int | None, minutes: float | None, model: Path) -> None:
         work, start = self.work, self.start
         if work.updates is None:
-            chosen = self._updates_in(minutes) if minutes else recipe.updates(self.commands.batches)
+            chosen = self._updates_in(minutes) if minutes else sum(self._usual_lengths)
             work.updates = updates or chosen
             work.save()
         left = work.updates
-        for stage in self.stages:
-            count = left if stage is self.stages[-1] else round(stage.share * work.updates)
+        for stage, share in zip(self.stages, self._shares, strict=True):
+            count = left if stage is self.stages[-1] else round(share * work.updates)
             left -= count
             if stage.name not in work.finished_stages:
                 self._train(stage, max(1, count), start)
@@ -50,6 +50,14 @@ class Training:
         work.exported = True
         work.save()
 
+    @property
+    def _usual_lengths(self) -> list[int]:
+        return [stage.length(self.commands.batches) for stage in self.stages]
+
+    @property
+    def _shares(self) -> list[float]:
+        return [length / sum(self._usual_lengths) for length in self._usual_lengths]
+
     def _train(self, stage: recipe.Stage, updates: int, start: str | None) -> None:
         work, folder = self.work, self.work.path / stage.name
         commands = (
@@ -57,7 +65,7 @@ class Training:
             if stage is self.stages[-1]
             else self.commands
         )
-        arguments = commands.of(stage, updates, work.updates or updates, start, folder)
+        arguments = commands.of(stage, updates, start, folder)
         logger.info(f"$ fairseq-train {shlex.join(arguments)}")
         before, began, bar = work.seconds, time.monotonic(), None
         try:
@@ -93,7 +101,8 @@ class Training:
             checkpoint.unlink()
 
     def _chosen_checkpoint(self, stage: recipe.Stage) -> Path:
-        for kind in (self.keep, "last"):  # with validation switched off, none is the best
+        wanted = "last" if stage.keep_last else self.keep
+        for kind in (wanted, "last"):  # with validation switched off, none is the best
             if (path := self.work.path / stage.name / f"checkpoint_{kind}.pt").exists():
                 return path
         raise InputError(f"fairseq-train left no checkpoint in {self.work.path / stage.name}.")
@@ -103,9 +112,7 @@ class Training:
         logger.info("timing a few updates")
         began, times = time.monotonic(), []
         with scratch_folder(self.work.path) as scratch:
-            arguments = self.commands.of(
-                self.stages[0], _TIMED_UPDATES, _TIMED_UPDATES, self.start, scratch
-            )
+            arguments = self.commands.of(self.stages[0], _TIMED_UPDATES, self.start, scratch)
             arguments += ["--no-save", "--save-interval-updates", "0", "--log-interval", "10"]
             arguments += ["--validate-interval-updates", "0"]
             for _ in train_with_fairseq(arguments, scratch / "log"):
@@ -119,5 +126,5 @@ class Training:
             - (time.monotonic() - began)
             - len(self.stages) * (start_up + 10 * validation)
         )
-        slower = 1 + sum(stage.share for stage in self.stages[1:]) / 3
+        slower = 1 + sum(self._shares[1:]) / 3
         return max(_LEAST_UPDATES, int(0.97 * left / (each * slower)))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 
@@ -16,6 +17,7 @@ from fairseq_mmvnmt.training.copying_pairs import copying_pairs
 from tests.helpers import (
     PEOPLE,
     QUICK,
+    SMALL_TRANSFORMER,
     TASK,
     THINGS,
     VERBS,
@@ -126,6 +128,34 @@ def test_photographs_are_extracted_and_a_second_stage_takes_them(text, small_ext
     again = f"train {text} {images} -o {tmp_path}/m --updates 30 --latent-dim 3 {QUICK}"
     assert mmvnmt(f"{again} --overwrite --no-such-option") == 1  # which must cost no features
     assert (tmp_path / "m.work/photographs.h5").exists()
+
+
+def test_an_ambiguity_stage_follows_a_transformer_and_keeps_its_embeddings(tmp_path):
+    sources, targets = raw_corpus(120, seed=0)
+    for split in ("train", "valid"):
+        write(tmp_path / f"{split}.en", sources)
+        write(tmp_path / f"{split}.de", targets)
+        np.save(tmp_path / f"{split}.npy", np.random.default_rng(0).normal(size=(120, 6)))
+    table = """languages = ["en", "de"]
+        readings.walks = {source = ["a dog"], target = ["ein hund"]}
+        readings.flies = {source = ["a bird"], target = ["ein vogel"]}
+        words = {"a pet" = ["ein hund", "ein vogel"]}"""
+    line = f"train -s en -t de --train {tmp_path}/train --valid {tmp_path}/valid -o {tmp_path}/m"
+    line += f" --features {tmp_path} --ambiguity {write(tmp_path / 'table.toml', [table])}"
+    assert mmvnmt(f"{line} --arch mmt_transformer {SMALL_TRANSFORMER} --updates 10 --cpu") == 0
+
+    work = tmp_path / "m.work"
+    parent, child = (
+        Translator.load(path, work / "data").engine.models[0]
+        for path in (work / "model/checkpoint_best.pt", tmp_path / "m")
+    )
+    assert child.description.architecture == "mmvnmt_transformer"
+    assert child.backbone.softmax_layer()[0].equal(parent.backbone.softmax_layer()[0])
+    assert child.network.image.stand_ins.any() and child.network.image.center.any()
+    made = max((work / "ambiguous").glob("train?.en")).read_text().splitlines()
+    assert len(made) == 168 and any(line.startswith("A pet") for line in made)
+    more = f"train --data {work}/data --start-from {tmp_path}/m -o {tmp_path}/more --updates 1"
+    assert mmvnmt(f"{more} --cpu") == 0
 
 
 def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
