@@ -38,6 +38,12 @@ SMALL_TRANSFORMER = " ".join(
 TRAINING = "--optimizer fused_adam --lr 1e-2 --batch-size 16 --no-epoch-checkpoints --cpu"
 ONE_RANK = "--distributed-world-size 1"  # or fairseq would start one for each GPU, even with --cpu
 TRAINING += f" {ONE_RANK}"
+LSTM = "--criterion label_smoothed_cross_entropy --arch lstm"
+TRANSFORMER = (
+    "--criterion label_smoothed_cross_entropy --arch transformer --encoder-layers 1 "
+    "--decoder-layers 1 --encoder-embed-dim 16 --decoder-embed-dim 16 "
+    "--encoder-ffn-embed-dim 16 --decoder-ffn-embed-dim 16"
+)
 
 
 def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):

@@ -67,6 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     logging.getLogger("fairseq_mmvnmt").setLevel(logging.INFO)
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # on importing fairseq
+    warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")  # its transformer
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, which removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -71,7 +71,9 @@ def load_translator(args: argparse.Namespace) -> "Translator":
     translator = Translator.load(
         args.path, args.data, device=device, image_mode=args.image_mode, seed=args.seed, **options
     )
-    return replace(translator, image_source=image_source(args, device))
+    if (images := image_source(args, device)).names_images:
+        translator.engine.check_images_apply()
+    return replace(translator, image_source=images)
 
 
 def read_sentences(args: argparse.Namespace) -> list[str]:

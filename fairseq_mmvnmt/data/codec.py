@@ -22,12 +22,6 @@ logger = logging.getLogger(__name__)
 Tokens = list[int]  # of a sentence, with its end
 
 
-def check_length(place: int, text: str, tokens: int) -> None:
-    if tokens > MAX_TOKENS:
-        fault = f"has {tokens:,} tokens, and the limit is {MAX_TOKENS:,}: {text[:60]!r}..."
-        raise SentenceError(place, fault)
-
-
 @dataclass(frozen=True)
 class Codec:
     """One language of a model."""
@@ -39,6 +33,7 @@ class Codec:
     subwords: Subwords | None = None
     bpe_codes: str | None = None  # subword-nmt's
     casing: Casing | None = None
+    max_tokens: int = MAX_TOKENS  # of a sentence, with its end
 
     def in_own_form(self, sentences: Sequence[str]) -> list[str]:
         """As the training text would have them, whatever form they come in."""
@@ -62,8 +57,13 @@ class Codec:
             if unknown := sum(line.count(UNK) for line in ids):
                 logger.warning(f"{unknown:,} words are not in the {self.language} dictionary")
         for place, line in enumerate(ids):
-            check_length(place, sentences[place], len(line) + 1)
+            self.check_length(place, sentences[place], len(line) + 1)
         return [[*line, EOS] for line in ids]
+
+    def check_length(self, place: int, text: str, tokens: int) -> None:
+        if tokens > self.max_tokens:
+            fault = f"has {tokens:,} tokens, and the limit is {self.max_tokens:,}: {text[:60]!r}..."
+            raise SentenceError(place, fault)
 
     def decode(self, sentences: Iterable[Tokens], as_stored: bool) -> list[str]:
         """`as_stored` leaves them in the training text's form."""

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from fairseq_mmvnmt.data.codec import Codec, Tokens
-from fairseq_mmvnmt.inference.engine import length_limit
+from fairseq_mmvnmt.data.codec import Tokens
+from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.text.form.style import scripts_of
 
 _LONGEST_LOOP = 16  # tokens
@@ -14,9 +14,10 @@ _DIGIT_GAP = re.compile(r"(?<=[0-9])[., ](?=[0-9]{3})")
 
 
 def doubts_of(
-    sentence: str, codec: Codec, source: Tokens, translation: Tokens, text: str
+    sentence: str, engine: Engine, source: Tokens, translation: Tokens, text: str
 ) -> Iterator[str]:
-    """`codec` read `sentence` as `source`, and `text` is what `translation` spells."""
+    """`engine` read `sentence` as `source`, and `text` is what `translation` spells."""
+    codec = engine.source
     if unknown := [name for name in scripts_of([sentence]) if name not in codec.style.scripts]:
         yield f"it has letters of a script that training never had ({', '.join(unknown)})"
     elif strange := codec.unknown_characters(sentence):
@@ -27,7 +28,7 @@ def doubts_of(
         yield f"its translation lacks the number {lost[0]}"
     if loops(translation) and not loops(source):
         yield "its translation repeats itself"
-    if len(translation) > length_limit(len(source)):
+    if len(translation) > engine.length_limit(len(source)):
         yield "its translation ran on to the length limit"
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from fairseq_mmvnmt.data.codec import Tokens, check_length
+from fairseq_mmvnmt.data.codec import Tokens
 from fairseq_mmvnmt.errors import InputError, as_lines_of
 from fairseq_mmvnmt.images.sentences import ServedImages
 from fairseq_mmvnmt.inference.doubts import doubts_of
@@ -46,7 +46,7 @@ def encode_lines(lines: Sequence[str], engine: Engine) -> list[list[Sentence]]:
         tokens = iter(codec.encode([text for line in texts for text in line]))
     encoded = [[Sentence(text, next(tokens)) for text in line] for line in texts]
     for place, line in enumerate(encoded):
-        check_length(place, lines[place], 1 + sum(len(sentence.tokens) - 1 for sentence in line))
+        codec.check_length(place, lines[place], 1 + sum(len(one.tokens) - 1 for one in line))
     return encoded
 
 
@@ -102,7 +102,7 @@ def translate_lines(
         doubts = (
             doubt
             for sentence, part, text in zip(line, candidate.parts, written, strict=True)
-            for doubt in doubts_of(sentence.text, engine.source, sentence.tokens, part, text)
+            for doubt in doubts_of(sentence.text, engine, sentence.tokens, part, text)
         )
         return Translation(space.join(written), score(candidate), tuple(dict.fromkeys(doubts)))
 

@@ -19,7 +19,7 @@ from fairseq_mmvnmt.inference.attention import attention_maps
 from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.examples import Examples
 from fairseq_mmvnmt.inference.image_effect import WordEffect, word_effects
-from fairseq_mmvnmt.inference.latent import Embeddings, checked_z, embeddings
+from fairseq_mmvnmt.inference.latent import Embeddings, checked_z, embeddings, marginal_log_probs
 from fairseq_mmvnmt.inference.lines import (
     Search,
     Sentence,
@@ -27,7 +27,8 @@ from fairseq_mmvnmt.inference.lines import (
     encode_lines,
     translate_lines,
 )
-from fairseq_mmvnmt.portable.loading import Location, load_bundle
+from fairseq_mmvnmt.inference.loading import load_engine
+from fairseq_mmvnmt.portable.loading import Location
 from fairseq_mmvnmt.portable.model import Conditions
 from fairseq_mmvnmt.portable.user_code import import_user_dir
 
@@ -68,6 +69,7 @@ class Translator:
     ) -> "Translator":
         """Load an exported model, or a checkpoint with its `data` folder. Several are an ensemble.
 
+        A checkpoint may be a stock `lstm` or `transformer`.
         The keywords are the options of `mmvnmt translate`. With `image_features`, an image
         that is a `str` names a row of that store.
         """
@@ -78,7 +80,7 @@ class Translator:
         if user_dir:
             import_user_dir(Path(user_dir))
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        engine = Engine(load_bundle(paths, folder), device)
+        engine = load_engine(paths, folder, device)
         source = ImageSource(
             store,
             data=folder,
@@ -162,8 +164,7 @@ class Translator:
         examples = self._pairs(sentences, translations, images, with_posterior=samples > 0)
         examples = replace(examples, z=checked_z(z, len(sentences), self.engine))
         if samples:
-            with self.engine.seeded(self.conditions.seed):
-                totals = self.engine.marginal_log_probs(examples, self.conditions, samples)
+            totals = marginal_log_probs(self.engine, examples, self.conditions, samples)
         else:
             totals = self.engine.log_probs(examples, self.conditions)
         return list(map(Score, totals, map(len, examples.targets or ())))
@@ -203,6 +204,7 @@ class Translator:
             images = [None] * len(sentences) if images is None else images
             _check_count(sentences, images, "images")
             if not needs and any(image is not None for image in images):
+                self.engine.check_images_apply()
                 logger.warning(UNREAD)
             found = self.image_source.of_objects(images if needs else [], needs)
         blank = [place for place, sentence in enumerate(sentences) if not sentence.strip()]

@@ -23,12 +23,26 @@ _ON_THE_HUB = re.compile(r"hf:/+(.*)")  # a Path would have dropped one slash
 
 def load_bundle(locations: Sequence[Location], data: Path | None) -> Bundle:
     """Exported folders and checkpoints, as one ensemble. A checkpoint needs its `data` folder."""
-    if not locations:
+    return joined([read_member(location, data) for location in locations], locations)
+
+
+def read_member(location: Location, data: Path | None) -> Bundle | Checkpoint:
+    """A stock model stays a checkpoint, as only fairseq can build it."""
+    if (path := local_path(location)).is_dir():
+        return read_exported(path)
+    if (checkpoint := read_checkpoint(path)).description is None:
+        return checkpoint
+    return bundle_of(checkpoint, data)
+
+
+def joined(members: Sequence[Bundle | Checkpoint], locations: Sequence[Location]) -> Bundle:
+    if not members:
         raise InputError("No model is named.")
     bundles = []
-    for path in map(local_path, locations):
-        exported = path.is_dir()
-        bundles.append(read_exported(path) if exported else bundle_of(read_checkpoint(path), data))
+    for member in members:
+        if isinstance(member, Checkpoint):
+            raise needs_own_model(member.path)
+        bundles.append(member)
     check_same_text(bundles, locations)
     return replace(bundles[0], models=[model for bundle in bundles for model in bundle.models])
 
@@ -73,18 +87,23 @@ def require_data(checkpoint: Path, data: Path | None) -> Path:
     if data is None:
         raise InputError(
             f"{checkpoint} is a checkpoint, so it needs --data, the folder that it was trained "
-            "on. `mmvnmt export` makes a model that does not."
+            "on. Of this plugin's models, `mmvnmt export` makes a folder that does not."
         )
     return data
 
 
 def own_model(checkpoint: Checkpoint) -> SavedModel:
     if checkpoint.description is None:
-        raise InputError(
-            f"{checkpoint.path} is not one of this plugin's models, such as a cgru, vnmt or "
-            "mmvnmt. It works with fairseq's commands and `mmvnmt rescore`."
-        )
+        raise needs_own_model(checkpoint.path)
     return SavedModel(checkpoint.path, checkpoint.description, checkpoint.weights)
+
+
+def needs_own_model(stock: Path) -> InputError:
+    return InputError(
+        f"{stock} is a stock fairseq model, which can translate, score, embed and rescore text.\n"
+        "Images, z, source masks, attention, export, probe, serve and warm starts need one of "
+        "this plugin's models, such as an mmvnmt."
+    )
 
 
 def read_one_model(location: Location) -> SavedModel:

@@ -95,7 +95,7 @@ def _pairs(sides: Sequence[tuple[SentenceEncoder, Path]], split: str) -> Pairs:
     sources, targets = (encoder.stored_sentences(data, split, MAX_PAIRS) for encoder, data in sides)
     if len(sources) != len(targets):
         raise InputError(f"{first} and {second} have different numbers of {split} pairs.")
-    limits = source.model.max_source_tokens, target.model.max_source_tokens
+    limits = source.model.source.max_tokens, target.model.source.max_tokens
     pairs = zip(sources, targets, strict=True)
     usable = [(x, y) for x, y in pairs if len(x) <= limits[0] and len(y) <= limits[1]]
     return Pairs(source.vectors([x for x, _ in usable]), target.vectors([y for _, y in usable]))

@@ -24,7 +24,8 @@ from fairseq_mmvnmt.text.nbest.merging import Sentence
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.images.sentences import ServedImages
-    from fairseq_mmvnmt.inference.any_model import AnyModel
+    from fairseq_mmvnmt.inference.engine import Engine
+    from fairseq_mmvnmt.portable.model import Conditions
 
 logger = logging.getLogger(__name__)
 
@@ -108,25 +109,34 @@ class ModelScore:
         # An ensemble's probability of a token is the mean of its members'.
         members = sum(model.members for model in self._models)
         shares = [
-            torch.cat(model.token_log_probs(examples)) + math.log(model.members / members)
+            torch.cat(model.token_log_probs(examples, self._conditions))
+            + math.log(model.members / members)
             for model in self._models
         ]
         by_token = torch.stack(shares).logsumexp(0).split(list(map(len, scored)))
         return [(float(scores.sum()), len(scores)) for scores in by_token]
 
     @cached_property
-    def _models(self) -> list["AnyModel"]:
-        from fairseq_mmvnmt.inference.any_model import load_any
+    def _models(self) -> list["Engine"]:
+        from fairseq_mmvnmt.inference.loading import load_engine
         from fairseq_mmvnmt.portable.loading import check_same_text
-        from fairseq_mmvnmt.portable.model import Conditions
 
-        models = [load_any(m.path, m.data, Conditions(self._images.mode)) for m in self._members]
+        models = [load_engine([member.path], member.data) for member in self._members]
         check_same_text(models, [member.path for member in self._members])
         return models
 
+    @property
+    def _conditions(self) -> "Conditions":
+        from fairseq_mmvnmt.portable.model import Conditions
+
+        return Conditions(self._images.mode)
+
     @cached_property
     def _served(self) -> "ServedImages | None":
-        images, needs = self._images, [n for model in self._models for n in model.image_needs()]
+        images, needs = (
+            self._images,
+            [n for model in self._models for n in model.image_needs(self._conditions)],
+        )
         if not needs:
             return None
         if not images.source.names_images:

@@ -9,9 +9,8 @@ from torch import Tensor
 from fairseq_mmvnmt.data.codec import Tokens
 from fairseq_mmvnmt.data.stored_text import stored_sentences
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.inference.any_model import load_any
 from fairseq_mmvnmt.inference.examples import Batch, Examples
-from fairseq_mmvnmt.portable.model import Conditions
+from fairseq_mmvnmt.inference.loading import load_engine
 
 
 class SentenceEncoder:
@@ -22,7 +21,7 @@ class SentenceEncoder:
     """
 
     def __init__(self, path: Path | str, data: Path | None, pooling: str = "mean") -> None:
-        self.model, self._pooling = load_any(path, data, Conditions()), pooling
+        self.model, self._pooling = load_engine([path], data), pooling
 
     def stored_sentences(self, data: Path, split: str, most: int) -> list[Tokens]:
         """The encoder's side of a split."""

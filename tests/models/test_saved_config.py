@@ -9,13 +9,7 @@ from fairseq.file_io import PathManager
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.tasks.command_guards import guard_commands
-from tests.helpers import TASK, command, fairseq
-
-STOCK = "--criterion label_smoothed_cross_entropy --arch"
-TRANSFORMER = (
-    f"{STOCK} transformer --encoder-layers 1 --decoder-layers 1 --encoder-embed-dim 16 "
-    "--decoder-embed-dim 16 --encoder-ffn-embed-dim 16 --decoder-ffn-embed-dim 16"
-)
+from tests.helpers import LSTM, TASK, TRANSFORMER, command, fairseq
 
 
 @pytest.fixture
@@ -43,8 +37,8 @@ def as_user_dir(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "key"),
     [
-        (f"{STOCK} lstm", "adaptive_softmax_cutoff"),
-        (f"{STOCK} lstm", "decoder_attention"),
+        (LSTM, "adaptive_softmax_cutoff"),
+        (LSTM, "decoder_attention"),
         (TRANSFORMER, "encoder_xformers_att_config"),
     ],
 )
@@ -56,7 +50,7 @@ def test_no_saved_string_is_evaluated(changed, translate, tmp_path, options, key
 
 
 def test_that_holds_for_fairseqs_own_task_too(changed, data, tmp_path):
-    path = changed(f"{STOCK} lstm", "model", decoder_attention=f"open('{tmp_path}/ran', 'w')")
+    path = changed(LSTM, "model", decoder_attention=f"open('{tmp_path}/ran', 'w')")
     done = command(f"fairseq-generate {data} --user-dir fairseq_mmvnmt --cpu --path {path}")
     assert "error: The checkpoint's decoder_attention" in done.stderr
     assert not (tmp_path / "ran").exists()

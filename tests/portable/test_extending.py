@@ -145,6 +145,12 @@ def test_an_ordinary_model_gets_its_images_and_loads_again(data, trained, transl
     )
     assert {i for i in real if real[i] != none[i]} == {i for i in real if i % 5 != 4}
 
+    given = f"--path {path} --data {data} -i {data}/test.en --images {data}/test.images"
+    assert mmvnmt(f"score {given} --target {data}/test.de -o {tmp_path}/scores") == 0
+    total, tokens = np.loadtxt(tmp_path / "scores").T
+    np.testing.assert_allclose(total / tokens, [n[0][0] * np.log(2) for n in real.values()], 1e-4)
+    assert mmvnmt(f"translate {given} --beam 2 -o {tmp_path}/found") == 0
+
     inputs = f"--nbest {data}/test.de --source {data}/test.en --images {data}/test.images"
     models = f"--forward {path} --data {data} --reference {data}/test.de"
     assert mmvnmt(f"rescore tune {inputs} {models} -o {tmp_path}/w.json") == 0
