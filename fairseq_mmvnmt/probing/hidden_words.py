@@ -11,8 +11,8 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.portable.model import Conditions
 from fairseq_mmvnmt.probing.sentences import ProbeSentences, reference_texts
-from fairseq_mmvnmt.probing.word_links import link_words
-from fairseq_mmvnmt.probing.words import words_of
+from fairseq_mmvnmt.text.word_links import link_words
+from fairseq_mmvnmt.text.words import words_of
 
 
 class SourceWord(NamedTuple):

@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from fairseq_mmvnmt.probing.words import words_of
 from fairseq_mmvnmt.text.form.description import UNSPACED_LETTER
+from fairseq_mmvnmt.text.words import words_of
 
 Words = list[str]
 

@@ -11,7 +11,7 @@ from fairseq_mmvnmt.evaluation.significance import paired_p_value
 from fairseq_mmvnmt.images.tables import Rows
 from fairseq_mmvnmt.probing.hidden_words import Sought
 from fairseq_mmvnmt.probing.shares import Share, share_over_photographs
-from fairseq_mmvnmt.probing.words import words_of
+from fairseq_mmvnmt.text.words import words_of
 
 
 @dataclass(frozen=True)

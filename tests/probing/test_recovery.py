@@ -6,8 +6,8 @@ import pytest
 
 from fairseq_mmvnmt.probing.hidden_words import SourceWord, sought_by_alignment
 from fairseq_mmvnmt.probing.recovery import recovery
-from fairseq_mmvnmt.probing.word_links import link_words
-from fairseq_mmvnmt.probing.words import words_of
+from fairseq_mmvnmt.text.word_links import link_words
+from fairseq_mmvnmt.text.words import words_of
 from tests.helpers import mmvnmt, write
 
 
