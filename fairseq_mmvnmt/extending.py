@@ -17,7 +17,7 @@ from fairseq_mmvnmt.modules.backbone import (
     Words,
 )
 from fairseq_mmvnmt.modules.cgru.backbone import CGRU
-from fairseq_mmvnmt.modules.image import FusionOptions, ImageFusion, ImageProjection, Images
+from fairseq_mmvnmt.modules.image import Fused, FusionOptions, ImageFusion, ImageProjection, Images
 from fairseq_mmvnmt.modules.kernels import Linear
 from fairseq_mmvnmt.modules.options import flag, option, rate, width
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES, Architecture
@@ -29,6 +29,7 @@ __all__ = [
     "Backbone",
     "Decoded",
     "Encoded",
+    "Fused",
     "FusionOptions",
     "ImageFusion",
     "ImageProjection",

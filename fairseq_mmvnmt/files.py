@@ -105,6 +105,16 @@ def new_folder(path: Path, overwrite: bool = False) -> Iterator[Path]:
                 old.replace(place)
 
 
+def link_or_copy(source: str | Path, path: str | Path) -> None:
+    """A second name for a file that is only ever replaced, and never written into."""
+    try:
+        os.link(os.path.realpath(source), path)
+    except OSError:  # another file system, or one that has no links
+        if (size := os.path.getsize(source)) > 1e9:
+            logger.info(f"copying the {size / 1e9:,.0f} GB of {source}, as it cannot be linked")
+        shutil.copyfile(source, path)
+
+
 def copy_file(source: Path, path: Path, overwrite: bool) -> None:
     with new_file(path, overwrite) as partial:
         shutil.copyfile(source, partial)

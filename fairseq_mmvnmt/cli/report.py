@@ -86,7 +86,11 @@ def _view(
         images = source.of_input(len(sources), args.source, needs).select(shown)
     pairs = [sources[i] for i in shown], translations
     effects: list[list[WordEffect]] = [[] for _ in shown]
+    preprocessing = ""
     if images:
         moved = zip(translator.image_effect(*pairs, images), images.present, strict=True)
         effects = [words if present else [] for words, present in moved]
-    return list(map(ModelView, translator.attention(*pairs, images), effects))
+        if needs[0].kind.patches and needs[0].mode == "real" and images.tables:
+            preprocessing = getattr(images.tables[0], "preprocessing", "")
+    views = zip(translator.attention(*pairs, images), effects, strict=True)
+    return [ModelView(attention, words, preprocessing) for attention, words in views]

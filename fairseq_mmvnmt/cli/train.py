@@ -108,7 +108,7 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     table = args.ambiguity and read_table(args.ambiguity)
     last_data = data = args.data or work.path / DATA
     if not (args.data or data.exists()):
-        make_data(*corpus_inputs(args), _photographs(args), args.seed, data)
+        make_data(*corpus_inputs(args), _photographs(args), args.seed, data, _reads_patches(args))
     languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
     has_images = (data / STORE_NAME).exists() or "--image-features" in _passed_on(args)
     stages = choose_stages(args.arch, args.start_from, has_images, ambiguity=bool(table))
@@ -171,6 +171,12 @@ def _photographs(args: argparse.Namespace) -> Any:
     )
 
 
+def _reads_patches(args: argparse.Namespace) -> bool:
+    from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
+
+    return args.arch in ARCHITECTURES and ARCHITECTURES[args.arch].reads_patches
+
+
 def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, str]:
     """Of the corpus, and of the whole job."""
     from fairseq_mmvnmt.training.identity import Identity
@@ -180,7 +186,8 @@ def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, st
         corpus = identity.of_folder(args.data)
     else:  # the seed draws the invented names
         corpus = identity.of(
-            identity.of_corpus(*corpus_inputs(args), _photographs(args)), args.seed
+            identity.of_corpus(*corpus_inputs(args), _photographs(args), _reads_patches(args)),
+            args.seed,
         )
     named = args.start_from, _passed_on(args).get("--image-features"), args.ambiguity, args.user_dir
     options = args.source_lang, args.target_lang, args.updates, args.minutes, args.arch, args.keep

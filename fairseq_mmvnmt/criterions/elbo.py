@@ -98,6 +98,8 @@ class ElboCriterion(FairseqCriterion):
             "nsentences": sentences,
             "sample_size": sample_size,
         }
+        if losses.gate is not None:
+            log["gate"], log["gated_tokens"] = losses.gate
         return loss, sample_size, log
 
     @staticmethod
@@ -121,6 +123,7 @@ class ElboCriterion(FairseqCriterion):
         log_mean("reconstruction", total("reconstruction") * bits, tokens)
         log_mean("kl", total("kl"), sentences)
         log_mean("active_dims", total("active"), sentences, digits=1)
+        log_mean("gate", total("gate"), total("gated_tokens"), digits=4)
         if tokens:
             metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["prior_nll"].avg))
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.files import link_or_copy
 from fairseq_mmvnmt.images.extractor_names import full_name
 from fairseq_mmvnmt.images.splits import image_list_path
 from fairseq_mmvnmt.images.store import (
@@ -24,6 +25,7 @@ from fairseq_mmvnmt.images.tables import (
     NamedRows,
     NpyTable,
     Rows,
+    blocks,
     find_rows,
     first_rows,
     name_sentence_rows,
@@ -56,6 +58,7 @@ class GatheredImages:
     old_splits: dict[str, Rows]
     extractor: str
     preprocessing: str
+    own: ImageStore | None  # the folder's, if it has one already
 
     def write(self, work: Path, kept: Mapping[str, NDArray[np.bool_]]) -> None:
         """Write the store and the lists, for the sentences that `kept` marks in each split."""
@@ -78,8 +81,21 @@ class GatheredImages:
             logger.info(f"{split}: {marks.sum():,} sentences{shown}")
         if names and not rows:
             raise InputError("Only the dropped pairs have images. Leave out --features.")
-        if names:
+        if not names:
+            return
+        if (store := self._only_store_with_patches()) is None:
             write_store(work / STORE_NAME, sources, splits, self.extractor, self.preprocessing)
+        elif store is not self.own:
+            for _ in blocks(store, np.arange(store.shape[0])):  # refuses NaN
+                pass
+            link_or_copy(store.path, work / STORE_NAME)
+
+    def _only_store_with_patches(self) -> ImageStore | None:
+        """Such a store may be huge, so it is taken as it is, and the lists find its rows."""
+        first = self.named[0].table if self.named and not self.per_sentence else None
+        if isinstance(first, ImageStore) and first.patches and first.extractor == self.extractor:
+            return first if all(s.table.path.samefile(first.path) for s in self.named) else None
+        return None
 
 
 def gather_images(
@@ -92,11 +108,11 @@ def gather_images(
         split: read_image_list(path, split, counts[split]) for split, path in inputs.lists.items()
     }
     sources: list[NamedRows] = []
-    splits = {}
+    splits, own = {}, None
     if existing is not None and (existing / STORE_NAME).exists():
-        store = ImageStore(existing / STORE_NAME)
-        sources.append(NamedRows(store, store.rows))
-        splits = {split: store.rows_of(split) for split in store.splits}
+        own = ImageStore(existing / STORE_NAME)
+        sources.append(NamedRows(own, own.rows))
+        splits = {split: own.rows_of(split) for split in own.splits}
 
     per_sentence = dict(inputs.split_features)
     if inputs.names is not None and (inputs.features is None or inputs.features.suffix != ".npy"):
@@ -128,7 +144,7 @@ def gather_images(
         )
     preprocessing = max((store.preprocessing for store in stores), default="")
     extractor = max(extractors, default="")
-    return GatheredImages(inputs, sources, tables, names, splits, extractor, preprocessing)
+    return GatheredImages(inputs, sources, tables, names, splits, extractor, preprocessing, own)
 
 
 def _spelt_as_in(sources: list[NamedRows], listed: list[str]) -> list[str]:

@@ -128,6 +128,8 @@ class Corpus:
             return ["--features", features, "--feature-names", names, *recorded]
         if features.is_dir():
             command = ["features", "extract", features, *(["--model", extractor] * bool(extractor))]
+            if patches := self._settings.get("patches"):
+                command += ["--patches"] if patches is True else ["--grid", str(patches)]
             command += ["-o", STORE_NAME, "--overwrite"]
             name = f"corpora/{self.name}/extract"
             folder = self._plan.add(name, run_command, [STORE_NAME], resumes=True, command=command)

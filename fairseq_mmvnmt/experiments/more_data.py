@@ -1,7 +1,6 @@
 """Training pairs beyond the corpus's own, from text that one of the systems translates."""
 
 import math
-import os
 import random
 import shutil
 from collections.abc import Sequence
@@ -14,8 +13,8 @@ from fairseq_mmvnmt.experiments.models import Run, translate_command
 from fairseq_mmvnmt.experiments.more_text import chosen_text, held_out_files, letters_in, letters_of
 from fairseq_mmvnmt.experiments.settings import Settings, fault
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan, run_command
-from fairseq_mmvnmt.images.store import STORE_NAME, ImageStore
-from fairseq_mmvnmt.images.tables import NO_IMAGE
+from fairseq_mmvnmt.files import link_or_copy
+from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.text.lines import read_aligned, read_lines
 
 _WEIGHTS = 0.01, 100
@@ -112,20 +111,14 @@ def _add_pairs(
 def _add_pairs_with_image(
     job: Job, data: Path, languages: tuple[str, str], command: list[Argument]
 ) -> None:
-    rows = ImageStore(_copied(job, data) / STORE_NAME).rows_of("train")
+    count = sum(1 for _ in read_lines(data / "train.images"))
+    present = ImageSource(data=_copied(job, data)).of_splits({"train": count}).present
     for ending in (*languages, "images"):
-        lines = zip(read_lines(data / f"train.{ending}"), rows, strict=True)
-        job.write(f"pairs.{ending}", [line for line, row in lines if row != NO_IMAGE])
+        lines = zip(read_lines(data / f"train.{ending}"), present, strict=True)
+        job.write(f"pairs.{ending}", [line for line, has_image in lines if has_image])
     job.mmvnmt(command)
 
 
 def _copied(job: Job, data: Path) -> Path:
     """`prepare` replaces a folder's files and never writes into them, so links will do."""
-
-    def link(path: str, copy: str) -> None:
-        try:
-            os.link(path, copy)
-        except OSError:  # a file system that has none
-            shutil.copyfile(path, copy)
-
-    return shutil.copytree(data, job.folder / "data", copy_function=link)
+    return shutil.copytree(data, job.folder / "data", copy_function=link_or_copy)

@@ -46,6 +46,7 @@ FILE = {
             "target": str,
             "features": str,
             "extractor": str,
+            "patches": (bool, int),
             "prepare": _OPTIONS,
             "splits": {NAME: {"text": str, "images": str, "features": str, "optional": bool}},
         }

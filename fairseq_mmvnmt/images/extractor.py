@@ -56,6 +56,7 @@ class Extractor:
         self.batch_size = 4 if self._device.type == "cpu" else 64
         self._blank = self._batch([torch.zeros(settings["input_size"])])
         self.width = self._vectors(self._blank).shape[1]
+        self._patch_shapes: dict[int, tuple[int, ...]] = {}
 
     @classmethod
     def recorded(cls, name: str, weights: Path | None = None, device: str = "cpu") -> "Extractor":
@@ -80,7 +81,9 @@ class Extractor:
         return self._each(photos, lambda batch: self._vectors_and_patches(batch, side))
 
     def patch_shape(self, side: int) -> tuple[int, ...]:
-        return self._vectors_and_patches(self._blank, side)[0][1].shape
+        if side not in self._patch_shapes:
+            self._patch_shapes[side] = self._vectors_and_patches(self._blank, side)[0][1].shape
+        return self._patch_shapes[side]
 
     def _each(
         self, photos: Sequence[Path], run: Callable[[Tensor], Iterable[Result]]

@@ -19,16 +19,23 @@ def patches_of(table: Table) -> Table | None:
     return getattr(table, "patches", None)
 
 
+def required_patches(table: Table) -> Table:
+    if (patches := patches_of(table)) is None:
+        raise InputError(
+            f"{table.path} has one vector for each image, but the model reads patches. "
+            "`mmvnmt features` keeps them with --patches."
+        )
+    return patches
+
+
 def common_patch_shape(tables: Sequence[Table]) -> tuple[int, ...] | None:
-    """(patches, width), or None if no table has patches."""
+    """(patches, width), or None if the first table has none, whatever the others have."""
     shapes = [patches.shape[1:] if patches else None for patches in map(patches_of, tables)]
     for table, shape in zip(tables, shapes, strict=True):
-        if shape != shapes[0]:
-            first, other = (
-                f"patches of shape {s}" if s else "no patches" for s in (shapes[0], shape)
-            )
+        if shapes[0] and shape != shapes[0]:
+            own = f"patches of shape {shape}" if shape else "no patches"
             raise InputError(
-                f"{table.path} has {other}, but {tables[0].path} has {first}. "
+                f"{table.path} has {own}, but {tables[0].path} has patches of shape {shapes[0]}. "
                 "Make both with the same --patches and --grid."
             )
     return shapes[0]

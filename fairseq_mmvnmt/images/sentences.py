@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.needs import ImageNeeds
-from fairseq_mmvnmt.images.tables import NO_IMAGE, Rows, Table, read_finite
+from fairseq_mmvnmt.images.needs import IMAGE_MODES, ImageNeeds
+from fairseq_mmvnmt.images.patches import required_patches
+from fairseq_mmvnmt.images.tables import NO_IMAGE, Rows, Table, Vectors, precision_of, read_finite
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,16 @@ class SentenceImages:
         chosen = np.asarray(sentences, np.int64)
         return replace(self, rows=self.rows[chosen], numbers=self.numbers[chosen])
 
-    def read(self, width: int) -> NDArray[np.float32]:
-        """(sentences, width), with zeros where there is no image."""
+    def read(self, *shape: int) -> Vectors:
+        """(sentences, width) or (sentences, patches, width), with zeros where there is no image."""
         distinct, places = np.unique(self.rows, return_inverse=True)
-        vectors = np.zeros((len(distinct), width), np.float32)
+        vectors = np.zeros((len(distinct), *shape), precision_of(shape))
         first = 0
         for table in self.tables:
             here = (distinct >= first) & (distinct < first + table.shape[0])
             if here.any():
-                vectors[here] = read_finite(table, distinct[here] - first)
+                part = table if len(shape) == 1 else required_patches(table)
+                vectors[here] = read_finite(part, distinct[here] - first)
             first += table.shape[0]
         return vectors[places]
 
@@ -67,9 +69,16 @@ class SentenceImages:
             for table in self.tables:
                 one.check_features(table)
             one.check_absences(np.delete(self.rows, list(blank)))
-        widths = {one.mode: one.kind.width for one in needs}
-        by_mode = {mode: self.shuffled(seed) if mode == "shuffled" else self for mode in widths}
-        return ServedImages(by_mode, widths)
+        shapes = {m: {one.kind.shape for one in needs if one.mode == m} for m in IMAGE_MODES}
+        by_mode = {one.mode: self for one in needs}
+        if "shuffled" in by_mode:
+            by_mode["shuffled"] = self.shuffled(seed)
+        return ServedImages(by_mode, shapes)
+
+
+def batch_key(mode: str, shape: tuple[int, ...]) -> str:
+    """An ensemble's members may want both the vectors and the patches of one mode."""
+    return mode if len(shape) == 1 else f"{mode}_patches"
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ class ServedImages:
     """Images that have passed the checks of some models, in each mode that those ask for."""
 
     by_mode: dict[str, SentenceImages]
-    widths: dict[str, int]
+    shapes: dict[str, set[tuple[int, ...]]]  # for each mode, those of one image's features
 
     def select(self, sentences: Sequence[int] | Rows) -> "ServedImages":
         chosen = {mode: images.select(sentences) for mode, images in self.by_mode.items()}
@@ -88,8 +97,9 @@ class ServedImages:
         some = next(iter(self.by_mode.values()))
         identity = some.numbers if "noise" in self.by_mode else some.rows
         features = {
-            mode: images.read(self.widths[mode])
+            batch_key(mode, shape): images.read(*shape)
             for mode, images in self.by_mode.items()
             if mode != "noise"  # drawn in the model, which knows the update
+            for shape in self.shapes[mode]
         }
         return {"present": some.present, "ids": some.numbers, "identity": identity, **features}

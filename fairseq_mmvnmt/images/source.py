@@ -51,8 +51,8 @@ class ImageSource:
     device: str = "cpu"
     _opened: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
-    def feature_kind(self) -> FeatureKind:
-        return feature_kind(self._features_of_splits())
+    def feature_kind(self, in_patches: bool = False) -> FeatureKind:
+        return feature_kind(self._features_of_splits(), in_patches)
 
     def of_splits(self, counts: Mapping[str, int], needs: Needs = ()) -> SentenceImages:
         """For the data folder's splits in `counts` (name: sentences), one after another."""
@@ -145,7 +145,8 @@ class ImageSource:
                 rows[place] = row_of.get(key, rows[place])
             kept = list(distinct.values())
             extractor = partial(self._extractor, needs)
-            tables.append(_stacked(kept) if vectors else PhotoTable(kept, extractor))
+            patches = max((one.kind.patches for one in needs), default=0)
+            tables.append(_stacked(kept) if vectors else PhotoTable(kept, extractor, patches))
         return SentenceImages.of(tables, rows)
 
     def _features_of_splits(self) -> Path:

@@ -30,13 +30,13 @@ def image_list_path(data: Path, split: str) -> Path:
     return data / f"{split}.images"
 
 
-def feature_kind(features: Path) -> FeatureKind:
+def feature_kind(features: Path, in_patches: bool) -> FeatureKind:
     if _existing(features).is_file():
-        return FeatureKind.of(ImageStore(features))
+        return FeatureKind.of(ImageStore(features), in_patches)
     files = sorted(features.glob("train.npy")) or sorted(features.glob("*.npy"))
     if not files:
         raise NoImagesError(f"{features} holds no train.npy, valid.npy or test.npy.")
-    return FeatureKind.of(NpyTable(files[0]))
+    return FeatureKind.of(NpyTable(files[0]), in_patches)
 
 
 def split_images(features: Path, data: Path, counts: Mapping[str, int]) -> SentenceImages:

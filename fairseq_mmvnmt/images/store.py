@@ -1,5 +1,6 @@
 """`images.h5`: named image vectors, and optionally their patches and each sentence's row."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from tqdm import tqdm
 
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.images.hdf5 import open_hdf5, own_dataset
-from fairseq_mmvnmt.images.patches import common_patch_shape, patches_of
+from fairseq_mmvnmt.images.patches import common_patch_shape, required_patches
 from fairseq_mmvnmt.images.tables import (
     NO_IMAGE,
     NamedRows,
@@ -96,6 +97,16 @@ class ImageStore:
     def read(self, rows: Rows) -> Vectors:
         return self._features.read(rows)
 
+    def fingerprint(self) -> str:
+        """A hash that reads no patches, as the same photographs give both them and the vectors."""
+        facts = list(self.rows), self.extractor, self.patches and self.patches.shape
+        digest = hashlib.sha256(repr(facts).encode())
+        for split in self.splits:
+            digest.update(split.encode() + self.rows_of(split).tobytes())
+        for _, vectors in blocks(self, np.arange(self.shape[0])):
+            digest.update(vectors.tobytes())
+        return digest.hexdigest()
+
 
 def rows_by_name(names: Sequence[str], origin: Path) -> dict[str, int]:
     rows: dict[str, int] = {}
@@ -157,8 +168,7 @@ def _copy_patches(sources: Sequence[NamedRows], stored: h5py.Dataset) -> None:
     seen: set[str] = set()
     with tqdm(desc="copying patches", total=len(stored), unit="image", delay=3) as bar:
         for source in sources:
-            patches, first = patches_of(source.table), len(seen)
-            assert patches is not None
+            patches, first = required_patches(source.table), len(seen)
             new = np.array([row for name, row in source.rows.items() if name not in seen], np.int64)
             for part, block in blocks(patches, new):
                 stored[first + part.start : first + part.start + len(block)] = block

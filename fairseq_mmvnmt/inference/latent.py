@@ -44,7 +44,7 @@ def marginal_log_probs(
     model = engine.only_model("Importance sampling")
 
     def score(batch: Batch) -> list[float]:
-        source, prior, posterior = model.encode(*batch[:2], conditions, batch.target)
+        source, prior, posterior, _ = model.encode(*batch[:2], conditions, batch.target)
         if prior is None or posterior is None:
             raise InputError("Importance sampling needs a model with a latent variable.")
         memory = model.network.memory_of(source)

@@ -40,7 +40,7 @@ class OwnEngine(Engine):
         return encoded.mean if mean else model.backbone.final_state(encoded)
 
     def embedded(self, batch: Batch, conditions: Conditions) -> Tensor:
-        source, prior, _ = self.models[0].encode(batch.source, batch.images, conditions)
+        source, prior, *_ = self.models[0].encode(batch.source, batch.images, conditions)
         latent = [] if prior is None else [prior.mean, prior.log_variance]
         return torch.cat([source.mean, *latent], 1)
 

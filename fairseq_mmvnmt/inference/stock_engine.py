@@ -106,8 +106,8 @@ class StockEngine(Engine):
         def given(network: Any) -> Inputs:
             inputs: Inputs = {"src_tokens": source, "src_lengths": lengths}
             if needs := _needs(network, conditions):
-                width, seed = needs.kind.width, conditions.seed
-                inputs["images"] = images_in_mode(needs.mode, images, source, width, seed, 0)
+                shape, seed = needs.kind.shape, conditions.seed
+                inputs["images"] = images_in_mode(needs.mode, images, source, shape, seed, 0)
             return inputs
 
         return order, list(map(given, self._networks))

@@ -14,8 +14,31 @@ from fairseq_mmvnmt.modules.options import option, rate
 
 
 class Images(NamedTuple):
-    features: Tensor  # (batch, width): π, or zeros for a sentence that has no image
+    features: Tensor  # π (batch, width), or (batch, patches, width); zeros where there is no image
     present: Tensor  # (batch,) bool
+
+
+class Fused(NamedTuple):
+    """The result of `into_states`, from a way in that has a gate or looks at patches."""
+
+    states: Tensor  # (batch, length, Widths.states)
+    gate: Tensor | None = None  # (batch, length, any width): from 0 to 1
+    attention: Tensor | None = None  # (batch, length, patches)
+
+
+class ImageUse(NamedTuple):
+    """What a way in did at each source position, for people to see."""
+
+    shown: Tensor  # (batch, length): True at the real tokens of a sentence that has an image
+    gate: Tensor | None
+    attention: Tensor | None
+
+    def gate_totals(self) -> Tensor | None:
+        """(batch, 2): the sum of each token's mean gate where it is `shown`, and their number."""
+        if self.gate is None:
+            return None
+        means = self.gate.detach().mean(2, dtype=torch.float32)
+        return torch.stack([(means * self.shown).sum(1), self.shown.sum(1)], 1)
 
 
 class TrainingImages(Protocol):
@@ -24,7 +47,7 @@ class TrainingImages(Protocol):
     def count(self) -> int: ...
 
     def blocks(self, some: int | None) -> Iterator[Tensor]:
-        """All of them, or `some` drawn at random, in blocks of (images, width)."""
+        """All of them, or `some` drawn at random, in blocks shaped as `Images.features`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +68,7 @@ class ImageFusion(nn.Module):
     """
 
     Options: ClassVar[type] = FusionOptions  # or a dataclass derived from it
+    reads_patches: ClassVar[bool] = False  # in place of the pooled vector
 
     latent_width: int | None = None  # of what `into_latent` gives, if it is overridden
     needed_to_translate = True  # False if only the posterior may see the image
@@ -62,7 +86,7 @@ class ImageFusion(nn.Module):
         """Before the encoder. New positions go directly in front of a sentence's first word."""
         return words
 
-    def into_states(self, states: Tensor, images: Images) -> Tensor:
+    def into_states(self, states: Tensor, images: Images) -> Tensor | Fused:
         """After the encoder: (batch, length, Widths.states) -> the same shape."""
         return states
 
@@ -77,7 +101,10 @@ class ImageFusion(nn.Module):
         """Called on a fresh start, after any warm start, to fill what is still zeros."""
         if self.center is not None and not self.center.any():
             for block in training.blocks(None):
-                self.center += F.normalize(block).sum(0) / training.count()
+                directions = F.normalize(block.float(), dim=-1).view(
+                    len(block), -1, len(self.center)
+                )
+                self.center += directions.mean(1).sum(0) / training.count()
 
     def for_sampling(self, images: Images, scale: float) -> Images:
         """The images under which z is drawn from the prior, at `scale` times its deviation."""
@@ -90,11 +117,16 @@ class ImageFusion(nn.Module):
             if withheld := self.options.image_dropout:
                 present = present & (torch.rand(present.shape, device=present.device) >= withheld)
             self.absence_learnt |= ~present.all()
+        if not self.reads_patches:
+            return Images(self._normalised(features).to(dtype) * present[:, None], present)
+        rows = present.nonzero().squeeze(1)  # patches are many, so the others' are left alone
+        shown = self._normalised(features[rows]).to(dtype)
+        return Images(shown.new_zeros(features.shape).index_copy_(0, rows, shown), present)
+
+    def _normalised(self, features: Tensor) -> Tensor:
         if self.options.image_norm != "none":
-            features = F.normalize(features.float())
-        if self.center is not None:
-            features = F.normalize(features - self.center)
-        return Images(features.to(dtype) * present[:, None], present)
+            features = F.normalize(features.float(), dim=-1)
+        return features if self.center is None else F.normalize(features - self.center, dim=-1)
 
 
 class ImageProjection(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.modules.backbone import Backbone, Encoded, Memory, Words
-from fairseq_mmvnmt.modules.image import ImageFusion, Images
+from fairseq_mmvnmt.modules.image import Fused, ImageFusion, Images, ImageUse
 from fairseq_mmvnmt.modules.kernels import affine, without_autocast, working_precision
 from fairseq_mmvnmt.modules.latent import DiagonalGaussian, Latent, LatentOptions
 from fairseq_mmvnmt.modules.packing import Packing, unpack
@@ -18,6 +18,7 @@ class Encoding(NamedTuple):
     source: Encoded
     prior: DiagonalGaussian | None  # None with no latent variable
     posterior: DiagonalGaussian | None  # None with no target, too
+    image_use: ImageUse | None  # None unless the way in reports it
 
 
 class Network(nn.Module):
@@ -47,36 +48,43 @@ class Network(nn.Module):
         """Tokens are (batch, length). With `images` None, the way in is passed over."""
         dtype, pooled = working_precision(self), {}
         if self.image is None or images is None:
-            encoded = self.encode_text(source)
+            encoded, use = self.encode_text(source), None
         else:
             images = self.image.prepared(images, dtype)
-            encoded = self._encode_with_image(source, self.image, images)
+            encoded, use = self._encode_with_image(source, self.image, images)
             if self.image.latent_width:
                 pooled["image"] = self.image.into_latent(images).to(dtype)
         if self.latent is None:
-            return Encoding(encoded, None, None)
+            return Encoding(encoded, None, None, use)
 
         with without_autocast(source.device):
             pooled["source"] = encoded.mean
             if target is None:
-                return Encoding(encoded, self.latent.prior(pooled), None)
+                return Encoding(encoded, self.latent.prior(pooled), None, use)
             pooled["target"] = self.target_encoder(self.backbone.embed_target(target, dtype)).mean
-            return Encoding(encoded, *self.latent(pooled))
+            prior, posterior = self.latent(pooled)
+            return Encoding(encoded, prior, posterior, use)
 
     def encode_text(self, source: Tensor) -> Encoded:
         dtype = working_precision(self)
         with without_autocast(source.device):
             return self.backbone.encode(self.backbone.embed(source, dtype))
 
-    def _encode_with_image(self, source: Tensor, fusion: ImageFusion, images: Images) -> Encoded:
+    def _encode_with_image(
+        self, source: Tensor, fusion: ImageFusion, images: Images
+    ) -> tuple[Encoded, ImageUse | None]:
         """`fusion` runs under the caller's autocast, so that it can use torch's own layers."""
         dtype = working_precision(self)
         vectors, real = fusion.into_words(self.backbone.embed(source, dtype), images)
         with without_autocast(source.device):
             encoded = self.backbone.encode(Words(vectors.to(dtype), real))
-        if (states := fusion.into_states(encoded.states, images)) is encoded.states:
-            return encoded
-        return encoded._replace(states=states.to(dtype) * real.unsqueeze(2))
+        states, use = fusion.into_states(encoded.states, images), None
+        if states is encoded.states:
+            return encoded, None
+        if isinstance(states, Fused):
+            use = ImageUse(real & images.present[:, None], states.gate, states.attention)
+            states = states.states
+        return encoded._replace(states=states.to(dtype) * real.unsqueeze(2)), use
 
     def read(
         self,
@@ -88,7 +96,7 @@ class Network(nn.Module):
         """The decoder's memory. With no `z` (batch, latent) and no scale, z is the prior's mean."""
         if latent_scale and z is None and self.image is not None and images is not None:
             images = self.image.for_sampling(images, latent_scale)
-        encoded, prior, _ = self.encode(source, images)
+        encoded, prior, *_ = self.encode(source, images)
         memory = self.memory_of(encoded)
         if prior is None:
             return memory

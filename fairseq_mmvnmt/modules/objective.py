@@ -31,6 +31,7 @@ class Losses(NamedTuple):
     reconstruction: Tensor  # -(1/L) Σ_l log p(y | x, z_l), with z_l from q
     kl: Tensor  # (latent,) KL(q ‖ p) for each dimension; empty with no latent variable
     prior_nll: Tensor | None  # -log p(y | x, z), with z the prior's mean
+    gate: Tensor | None  # the sum of the gate over source tokens with an image, and their number
 
 
 def elbo_terms(
@@ -61,11 +62,13 @@ def elbo_terms(
                 scored = WordSample.draw(options.word_chances, words).narrowed(*scored)
             return SoftmaxLoss.apply(readout, *scored, options.smoothing)
 
-    encoded, prior, posterior = network.encode(source, images, target)
+    encoded, prior, posterior, image_use = network.encode(source, images, target)
+    gates = image_use.gate_totals() if image_use else None
+    gate = None if gates is None else gates.sum(0)
     memory = network.memory_of(encoded)
     if prior is None or posterior is None:
         smoothed, nll = reconstruct(memory)
-        return Losses(smoothed, nll, nll.new_zeros(0), nll)
+        return Losses(smoothed, nll, nll.new_zeros(0), nll, gate)
 
     draws = [
         torch.stack(reconstruct(network.with_latent(memory, posterior.sample())))
@@ -77,4 +80,4 @@ def elbo_terms(
         # Measuring must not change the dropout of what is trained next.
         with torch.no_grad(), torch.random.fork_rng([target.device] if target.is_cuda else []):
             _, prior_nll = reconstruct(network.with_latent(memory, prior.mean))
-    return Losses(smoothed, nll.detach(), posterior.kl_to(prior).sum(0), prior_nll)
+    return Losses(smoothed, nll.detach(), posterior.kl_to(prior).sum(0), prior_nll, gate)

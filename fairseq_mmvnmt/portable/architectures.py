@@ -8,10 +8,12 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.modules.backbone import Backbone, Vocabularies
 from fairseq_mmvnmt.modules.cgru.backbone import CGRU
 from fairseq_mmvnmt.modules.fusions import FirstWord, ThroughLatent
+from fairseq_mmvnmt.modules.gated_fusion import GatedFusion
 from fairseq_mmvnmt.modules.image import ImageFusion
 from fairseq_mmvnmt.modules.latent import LatentOptions
 from fairseq_mmvnmt.modules.network import Network
 from fairseq_mmvnmt.modules.options import parse_options, typed_fields
+from fairseq_mmvnmt.modules.selective_attention import SelectiveAttention
 from fairseq_mmvnmt.modules.transformer.backbone import Transformer
 
 
@@ -21,6 +23,10 @@ class Architecture:
     image: type[ImageFusion] | None = None
     latent: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)  # in place of the parts' own
+
+    @property
+    def reads_patches(self) -> bool:
+        return self.image is not None and self.image.reads_patches
 
     @property
     def option_classes(self) -> list[type]:
@@ -78,6 +84,8 @@ ARCHITECTURES = {
     for preset, defaults in (("", {}), ("_paper", _PAPER), ("_tuned", _TUNED))
 }
 ARCHITECTURES["cgru_image"] = Architecture(CGRU, FirstWord)
+ARCHITECTURES["cgru_gated_fusion"] = Architecture(CGRU, GatedFusion)
+ARCHITECTURES["cgru_selective_attention"] = Architecture(CGRU, SelectiveAttention)
 
 # Transformer-Tiny as Wu et al. (2021) built it.
 _PUBLISHED_TINY = {"layer_norm": "post", "embed_gain": 1.0, "readout": "plain"}
@@ -86,6 +94,8 @@ ARCHITECTURES |= {
     "mmt_transformer": Architecture(Transformer),
     "mmt_transformer_paper": Architecture(Transformer, defaults=_PUBLISHED_TINY),
     "mmvnmt_transformer": Architecture(Transformer, ThroughLatent, latent=True),
+    "gated_fusion": Architecture(Transformer, GatedFusion),
+    "selective_attention": Architecture(Transformer, SelectiveAttention),
 }
 
 

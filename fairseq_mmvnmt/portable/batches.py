@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.images.sentences import ServedImages
+from fairseq_mmvnmt.images.sentences import ServedImages, batch_key
 from fairseq_mmvnmt.modules.image import Images
 from fairseq_mmvnmt.text.vocabulary import EOS, PAD
 
@@ -16,6 +16,7 @@ from fairseq_mmvnmt.text.vocabulary import EOS, PAD
 #   ids              the sentence's number in its split
 #   identity         equal for sentences that are shown the same thing
 #   real, shuffled   (batch, width), for the modes in use; zero where there is no image
+#   real_patches, shuffled_patches   (batch, patches, width) as float16, if a model reads them
 ImageBatch = dict[str, Tensor]
 
 
@@ -24,12 +25,17 @@ def image_batch(images: ServedImages, device: torch.device | None = None) -> Ima
 
 
 def images_in_mode(
-    mode: str, batch: ImageBatch | None, source: Tensor, width: int, seed: int, update: int
+    mode: str,
+    batch: ImageBatch | None,
+    source: Tensor,
+    shape: tuple[int, ...],
+    seed: int,
+    update: int,
 ) -> Images:
-    """What a model is shown in place of π."""
+    """What a model is shown in place of π. `shape` is that of one image's features."""
     if mode == "none":
         absent = source.new_zeros(source.size(0), dtype=torch.bool)
-        return Images(torch.zeros(source.size(0), width, device=source.device), absent)
+        return Images(torch.zeros((), device=source.device).expand(source.size(0), *shape), absent)
     if batch is None:
         raise InputError(
             "This model needs each sentence's image, and got text alone. Pass --task "
@@ -37,14 +43,14 @@ def images_in_mode(
             "without images, pass that task and --image-mode none."
         )
     if mode == "noise":
-        return noise_images(batch, width, seed, update)
-    return Images(batch[mode], batch["present"])
+        return noise_images(batch, shape, seed, update)
+    return Images(batch[batch_key(mode, shape)], batch["present"])
 
 
-def noise_images(batch: ImageBatch, width: int, seed: int, update: int) -> Images:
+def noise_images(batch: ImageBatch, shape: tuple[int, ...], seed: int, update: int) -> Images:
     """The paper's control: Gaussian noise that does not depend on how sentences are batched."""
     present = batch["present"]
-    noise = np.zeros((present.size(0), width), np.float32)
+    noise = np.zeros((present.size(0), *shape), np.float32)
     for row, sentence, has_image in zip(
         noise, batch["ids"].tolist(), present.tolist(), strict=True
     ):

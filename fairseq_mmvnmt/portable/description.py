@@ -23,6 +23,7 @@ class TrainingFacts:
     target_dictionary_hash: str = ""
     trained_source_mask: str = NO_MASK
     image_width: int | None = None  # None if it was trained with no features at all
+    image_patches: int = 0  # of each image, if it reads those; the width is then a patch's
     image_extractor: str = ""
     trained_image_mode: str = option("real", "", choices=IMAGE_MODES)
 
@@ -48,8 +49,10 @@ class Description:
 
     @property
     def feature_kind(self) -> FeatureKind | None:
-        width = self.facts.image_width
-        return None if width is None else FeatureKind(width, self.facts.image_extractor or None)
+        facts = self.facts
+        if facts.image_width is None:
+            return None
+        return FeatureKind(facts.image_width, facts.image_extractor or None, facts.image_patches)
 
     def check_reads(
         self, languages: str, source: Vocabulary, target: Vocabulary, where: object

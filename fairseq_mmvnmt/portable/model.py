@@ -161,7 +161,7 @@ class Model:
         if image is None or kind is None or not (with_posterior or image.needed_to_translate):
             return None
         mode = self.image_mode(conditions)
-        return images_in_mode(mode, batch, source, kind.width, conditions.seed, conditions.update)
+        return images_in_mode(mode, batch, source, kind.shape, conditions.seed, conditions.update)
 
 
 def check_finite(weights: Sequence[Tensor], origin: object) -> None:

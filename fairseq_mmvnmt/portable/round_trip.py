@@ -96,7 +96,7 @@ def _logits(network: Network, description: Description) -> tuple[Tensor, Tensor]
         torch.tensor(_PREVIOUS),
         description.feature_kind,
     )
-    images = Images(torch.randn(2, kind.width), torch.tensor([True, False])) if kind else None
+    images = Images(torch.randn(2, *kind.shape), torch.tensor([True, False])) if kind else None
     memory, backbone = network.eval().read(source, images), network.backbone
     step, state, steps = backbone.step_function(torch.float32), backbone.initial_state(memory), []
     for place, words in enumerate(previous.t()):

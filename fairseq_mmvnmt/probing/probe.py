@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,6 +59,7 @@ class Probe:
     changed: dict[str, int]  # translations that differ from those with real images
     recovery: Recovery | None  # None if no word is hidden
     latent: list[LatentUse]  # for each member that has a latent variable
+    gates: list[float]  # for each member that has a gate, its mean under real images
     most_changed: list[Change]
     signatures: dict[str, str]
     verdict: str  # "used", "weak" or "ignored"
@@ -123,6 +125,7 @@ def probe(
         return Change(numbers[i], source, references[i], real, shuffled, gains[i], effects)
 
     most_changed = sorted(differ["shuffled"], key=lambda i: -abs(gains[i]))[:top]
+    gates = [_mean_gate(model, *in_mode("real"), engine.device) for model in engine.models]
     return Probe(
         split=given.name,
         sentences=len(given.sources),
@@ -135,6 +138,7 @@ def probe(
         latent=[
             _latent_use(m, *in_mode("real"), engine.device) for m in engine.models if m.latent_width
         ],
+        gates=[gate for gate in gates if gate is not None],
         most_changed=list(map(change, most_changed)),
         signatures={name: metric.signature for name, metric in metrics.items()},
         verdict=verdict(scores, p_values["shuffled"]),
@@ -153,11 +157,28 @@ def verdict(scores: dict[str, dict[str, float]], p_values: dict[str, float]) -> 
     return "used" if len(better) > 1 else "weak"
 
 
+def _mean_gate(
+    model: Model, examples: Examples, conditions: Conditions, device: torch.device
+) -> float | None:
+    """Over all source tokens and dimensions. None if the model has no gate."""
+
+    def totals(batch: Batch) -> Tensor | list[None]:
+        use = model.encode(batch.source, batch.images, conditions).image_use
+        found = use.gate_totals() if use else None
+        return [None] * len(batch.source) if found is None else found
+
+    rows: list[Any] = examples.map_batches(totals, device)
+    if rows[0] is None:
+        return None
+    gate, tokens = torch.stack(rows).sum(0)
+    return float(gate / tokens)
+
+
 def _latent_use(
     model: Model, examples: Examples, conditions: Conditions, device: torch.device
 ) -> LatentUse:
     def divergences(batch: Batch) -> Tensor:
-        _, prior, posterior = model.encode(batch.source, batch.images, conditions, batch.target)
+        _, prior, posterior, _ = model.encode(batch.source, batch.images, conditions, batch.target)
         assert prior is not None and posterior is not None
         return posterior.kl_to(prior)
 

@@ -38,6 +38,8 @@ def describe(probe: Probe) -> Iterator[str]:
             f"KL: {use.kl:.3f} nats a sentence; "
             f"{use.active_dimensions} of {use.dimensions} dimensions are active"
         )
+    for gate in probe.gates:
+        yield f"gate: {gate:.4f} on average, from 0 (shut) to 1 (open)"
     if recovery := probe.recovery:
         yield ""
         yield f"Recovered, of {recovery.words:,} hidden words ({CONFIDENCE:.0%} intervals):"

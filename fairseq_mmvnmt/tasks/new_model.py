@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fairseq_mmvnmt.data.masking import NO_MASK
+from fairseq_mmvnmt.images.patches import required_patches
 from fairseq_mmvnmt.images.splits import NoImagesError
 from fairseq_mmvnmt.images.tables import Rows, Table, blocks
 from fairseq_mmvnmt.models.translation_model import TranslationModel
@@ -40,21 +41,22 @@ def build_for_training(
         warm_start(model.portable, origin)
     fusion, mode = model.portable.network.image, model.portable.image_mode(task.conditions)
     if fusion is not None and not restored and mode in ("real", "shuffled"):
-        fusion.meet(_TrainingImages(task))
+        fusion.meet(_TrainingImages(task, fusion.reads_patches))
     check_round_trip(model.portable)
     return model
 
 
 class _TrainingImages:
-    def __init__(self, task: Any) -> None:
-        self._task = task
+    def __init__(self, task: Any, in_patches: bool) -> None:
+        self._task, self._in_patches = task, in_patches
 
     @cached_property
     def _found(self) -> tuple[Table, Rows]:
         task, split = self._task, self._task.cfg.train_subset
         task.load_dataset(split)  # for its size; fairseq loads it again, with train1 and so on
         images = task.image_source.of_splits({split: len(task.datasets.pop(split))})
-        return images.tables[0], np.unique(images.rows[images.present])
+        table = required_patches(images.tables[0]) if self._in_patches else images.tables[0]
+        return table, np.unique(images.rows[images.present])
 
     def count(self) -> int:
         return len(self._found[1])
@@ -75,7 +77,7 @@ def _facts(
     earlier = restored or origin
     kept_mask = earlier.description.facts.trained_source_mask if earlier else NO_MASK
     kind, mode = None, "real"
-    if find_architecture(architecture).image:
+    if fusion := find_architecture(architecture).image:
         if restored:
             kind, mode = (
                 restored.description.feature_kind,
@@ -84,7 +86,7 @@ def _facts(
         mode = task.conditions.image_mode or mode
         try:
             if kind is None and not (restored and mode == "none"):
-                kind = task.image_source.feature_kind()
+                kind = task.image_source.feature_kind(fusion.reads_patches)
         except NoImagesError:
             if mode != "none":
                 raise
@@ -94,6 +96,7 @@ def _facts(
         target_dictionary_hash=Vocabulary(task.target_dictionary.symbols).hash,
         trained_source_mask=task.conditions.source_mask or kept_mask,
         image_width=kind.width if kind else None,
+        image_patches=kind.patches if kind else 0,
         image_extractor=(kind and kind.extractor) or "",
         trained_image_mode=mode,
     )

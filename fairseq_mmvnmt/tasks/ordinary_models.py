@@ -62,7 +62,7 @@ def as_given_to(model: Any, sample: dict[str, Any], seed: int, update: int = 0) 
         return sample
     inputs, needs = sample["net_input"], model.trained_images
     images = images_in_mode(
-        needs.mode, inputs.get("images"), inputs["src_tokens"], needs.kind.width, seed, update
+        needs.mode, inputs.get("images"), inputs["src_tokens"], needs.kind.shape, seed, update
     )
     return sample | {"net_input": inputs | {"images": images}}
 

@@ -13,7 +13,8 @@ from fairseq_mmvnmt.data.prepare import prepare
 from fairseq_mmvnmt.data.prepare_images import ImageInputs
 from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import scratch_folder
+from fairseq_mmvnmt.files import link_or_copy, scratch_folder
+from fairseq_mmvnmt.images.patches import FULL_GRID
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.images.splits import image_list_path
 from fairseq_mmvnmt.images.tables import without_id
@@ -28,7 +29,7 @@ Pair = tuple[str, str, str]  # a source, its target, and its image's name or not
 
 
 def make_data(
-    text: TextInputs, images: ImageInputs, photos: ImageSource, seed: int, data: Path
+    text: TextInputs, images: ImageInputs, photos: ImageSource, seed: int, data: Path, patches: bool
 ) -> None:
     """`data` appears only when it is whole. A rerun extracts only the photographs that are left."""
     if "valid" not in text.prefixes or "train" not in text.prefixes:
@@ -52,9 +53,8 @@ def make_data(
     with scratch_folder(data.parent) as scratch:
         if images.lists and not (images.features or images.split_features):
             prepare(text, ImageInputs(), scratch / "text")  # a fault shows before hours of work
-            images = replace(
-                images, features=_extracted(images.lists, photos, data.parent), extractor=""
-            )
+            store = _extracted(images.lists, photos, data.parent, patches)
+            images = replace(images, features=store, extractor="")
         prepare(text, images, scratch / "data")
         sources, targets, names = training_pairs(scratch / "data", text.source, text.target)
         made = [(x, y, names[i]) for i, x, y in copying_pairs(sources, targets, seed)]
@@ -72,7 +72,8 @@ def with_ambiguous_pairs(data: Path, table: Table, seed: int, folder: Path) -> N
     pairs = ambiguate(table, sources, targets, names, count, seed)
     logger.info(f"made {len(pairs):,} more pairs, whose source says less than their target")
     with scratch_folder(folder.parent) as scratch:
-        add_training_pairs(shutil.copytree(data, scratch / "data"), *table.languages, pairs)
+        copy = shutil.copytree(data, scratch / "data", copy_function=link_or_copy)
+        add_training_pairs(copy, *table.languages, pairs)
         (scratch / "data").replace(folder)
 
 
@@ -106,7 +107,7 @@ def add_training_pairs(data: Path, source: str, target: str, pairs: Iterable[Pai
             logging.disable(logging.NOTSET)
 
 
-def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path) -> Path:
+def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path, patches: bool) -> Path:
     """A store of the listed photographs. A sentence whose photograph is missing has no image."""
     from fairseq_mmvnmt.images.extraction import extract_store
 
@@ -123,5 +124,6 @@ def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path) -> Pa
         found |= here
     if not store.exists():
         model = photos.extractor or recipe.EXTRACTOR
-        extract_store(found, model, photos.extractor_weights, photos.device, store)
+        grid = FULL_GRID if patches else None
+        extract_store(found, model, photos.extractor_weights, photos.device, store, grid=grid)
     return store

@@ -10,6 +10,7 @@ from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.hashes import Hashes, digest
 from fairseq_mmvnmt.images.source import ImageSource
+from fairseq_mmvnmt.images.store import ImageStore
 from fairseq_mmvnmt.text.lines import read_lines
 
 _TRAINED_ON = "train*", "valid*", "dict.*", "images.h5"  # a new test split changes no training
@@ -20,11 +21,13 @@ class Identity:
         """No input may lie in the folders that this training replaces."""
         self._replaced, self._hashes = [path.resolve() for path in replaced], Hashes()
 
-    def of_corpus(self, text: TextInputs, images: ImageInputs, photos: ImageSource) -> str:
+    def of_corpus(
+        self, text: TextInputs, images: ImageInputs, photos: ImageSource, patches: bool
+    ) -> str:
         files = {split: find_files(text, split) for split in text.prefixes}
         settings = {entry.name: getattr(text, entry.name) for entry in fields(text)}
         extracted = images.lists and not (images.features or images.split_features)
-        sizes = list(_photograph_sizes(images, photos)) if extracted else []
+        sizes = [*_photograph_sizes(images, photos), *["patches"] * patches] if extracted else []
         return self.of(settings | {"prefixes": files}, images, photos.extractor_weights, sizes)
 
     def of_folder(self, data: Path) -> str:
@@ -38,6 +41,8 @@ class Identity:
         """With each path's contents in place of its name."""
         if isinstance(value, Path):
             self._check_place(value)
+            if value.suffix == ".h5" and value.is_file() and (store := ImageStore(value)).patches:
+                return store.fingerprint()
             return self._hashes.of(value) if value.exists() else str(value)
         if is_dataclass(value):
             value = vars(value)

@@ -72,7 +72,7 @@ def test_the_elbo_and_every_gradient_equal_the_equations(kind, dtype, size, tole
         kl += kl_divergence(posterior, prior) if prior else nll.new_zeros(0)
 
     close = {"atol": tolerance, "rtol": tolerance}
-    assert_close(tuple(losses), (smoothed, nll, kl, prior_nll), **close)
+    assert_close(losses[:4], (smoothed, nll, kl, prior_nll), **close)
     assert_close(
         gradients(network, losses.smoothed + losses.kl.sum()),
         gradients(network, smoothed + kl.sum()),

@@ -58,7 +58,7 @@ def test_samples_have_the_gaussians_moments():
 def test_noise_follows_the_seed_the_update_and_the_sentence_but_not_the_batch():
     def noise(ids, seed=1, update=1):
         batch = {"ids": torch.tensor(ids), "present": torch.tensor(ids) != 9}
-        return noise_images(batch, 4000, seed, update).features
+        return noise_images(batch, (4000,), seed, update).features
 
     alone = noise([7])[0]
     assert torch.equal(noise([3, 9, 7])[2], alone)

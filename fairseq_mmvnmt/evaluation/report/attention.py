@@ -15,6 +15,7 @@ class Attention:
     source: list[str]  # subwords, as the model saw them
     target: list[str]
     weights: NDArray[np.float32]  # (target, source); each row sums to 1
+    patches: NDArray[np.float32] | None = None  # (source, patches), if its words look at an image's
 
     @property
     def is_readable(self) -> bool:
@@ -27,3 +28,4 @@ class ModelView(NamedTuple):
 
     attention: Attention
     effects: Sequence[tuple[str, float]]  # each word, and the nats that an image adds to it, if any
+    preprocessing: str = ""  # the extractor's, if the model was shown the sentence's own photograph

@@ -1,11 +1,10 @@
 """Fills the template. It escapes every value, and its page may load and run nothing."""
 
-import base64
 import functools
-import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -13,9 +12,10 @@ from fairseq_mmvnmt.evaluation.comparison import METHOD, Comparison, tables
 from fairseq_mmvnmt.evaluation.report import analyses, charts
 from fairseq_mmvnmt.evaluation.report.attention import ModelView
 from fairseq_mmvnmt.evaluation.systems import MISSING, Systems
+from fairseq_mmvnmt.images.crop import Crop
 
-_THUMBNAIL = 240  # pixels
 _MAPS = 2  # from each end of the ranking
+_LOOKS = 4  # sentences whose words' attention is drawn on the photograph
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,23 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         for system, baseline in pairs or [(next(iter(systems.runs)), None)]
     ]
     last, maps, effects = rankings[-1], {}, {}
+    photos = extras.photos
+    looks: dict[int, Any] = {}
+    if photos:  # only then is Pillow needed
+        from fairseq_mmvnmt.evaluation.report import pictures
     if extras.view:
         mapped = last.high[:_MAPS] + last.low[:_MAPS] or list(sentences[:_MAPS])
         shown = list(dict.fromkeys([*mapped, *last.high, *last.low]))
         found = extras.view(shown, [systems.runs[last.system][0][i] for i in shown])
-        for i, (attention, words) in zip(shown, found, strict=True):
+        for i, (attention, words, preprocessing) in zip(shown, found, strict=True):
             if i in mapped and attention.is_readable:
                 maps[i] = attention
             if words:
                 effects[i] = words
+            crop = Crop.recorded(preprocessing) if attention.patches is not None else None
+            if crop and photos and (photo := photos[i]) and len(looks) < _LOOKS:
+                looks[i] = pictures.looks(photo, crop, attention)
 
-    photos, thumbnail = extras.photos, functools.cache(_thumbnail)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -66,17 +72,10 @@ def render(systems: Systems, result: Comparison, sentences: Sequence[int], extra
         most_missed=analyses.most_missed(systems, sentences),
         sources=extras.sources,
         rankings=rankings,
-        photo=lambda i: photos and photos[i] and thumbnail(photos[i]),
+        photo=functools.cache(
+            lambda i: photos and (path := photos[i]) and pictures.thumbnail(path)
+        ),
         maps=maps,
+        looks=looks,
         effects=effects,
     )
-
-
-def _thumbnail(path: Path) -> str:
-    from fairseq_mmvnmt.images.photos import read_photo
-
-    photo, encoded = read_photo(path), io.BytesIO()
-    photo.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    photo.info.clear()  # a comment would be copied into the page
-    photo.save(encoded, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
