@@ -5,6 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from tqdm import tqdm
+
 Words = Sequence[str]
 Links = dict[int, int]  # from a source word's place to that of its translation
 
@@ -15,7 +17,8 @@ def link_words(sources: Sequence[Words], targets: Sequence[Words]) -> list[Links
     in_source, in_target = (
         Counter(w for line in side for w in {*line}) for side in (sources, targets)
     )
-    together = Counter(pair for a, b in pairs for pair in itertools.product({*a}, {*b}))
+    counted = tqdm(pairs, "counting words", unit="pair", delay=3)
+    together = Counter(pair for a, b in counted for pair in itertools.product({*a}, {*b}))
 
     def link(source: Words, target: Words) -> Links:
         def strength(places: tuple[int, int]) -> float:
@@ -33,4 +36,4 @@ def link_words(sources: Sequence[Words], targets: Sequence[Words]) -> list[Links
                 taken.add(j)
         return links
 
-    return [link(*pair) for pair in pairs]
+    return [link(*pair) for pair in tqdm(pairs, "linking words", unit="pair", delay=3)]

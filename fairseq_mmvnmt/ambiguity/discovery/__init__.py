@@ -1,0 +1,1 @@
+"""Looks through a corpus for the choices of word that its images predict."""
