@@ -47,6 +47,11 @@ class Table:
     frames: Translations  # each has a SLOT for a word
     respellings: tuple[Respellings, Respellings]  # of new phrases, in the source and the target
 
+    def check_languages(self, languages: tuple[str, str]) -> None:
+        if self.languages != languages:
+            own, other = "-".join(self.languages), "-".join(languages)
+            raise InputError(f"{self.path} is for {own}, not {other}.")
+
 
 def read_table(path: Path) -> Table:
     try:

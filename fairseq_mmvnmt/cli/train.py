@@ -99,8 +99,9 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     from fairseq_mmvnmt.ambiguity.table import read_table
     from fairseq_mmvnmt.data.folder_codecs import folder_languages
     from fairseq_mmvnmt.images.store import STORE_NAME
+    from fairseq_mmvnmt.training.ambiguous_pairs import with_ambiguous_pairs
     from fairseq_mmvnmt.training.commands import Commands
-    from fairseq_mmvnmt.training.corpus import make_data, with_ambiguous_pairs
+    from fairseq_mmvnmt.training.corpus import make_data
     from fairseq_mmvnmt.training.job import Training
     from fairseq_mmvnmt.training.stages import choose_stages
     from fairseq_mmvnmt.training.work_folder import DATA
@@ -113,12 +114,11 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     has_images = (data / STORE_NAME).exists() or "--image-features" in _passed_on(args)
     stages = choose_stages(args.arch, args.start_from, has_images, ambiguity=bool(table))
     if table:
-        if tuple(table.languages) != languages:
-            raise InputError(
-                f"{args.ambiguity} is for {'-'.join(table.languages)}, not {'-'.join(languages)}."
-            )
+        table.check_languages(languages)
         if not (last_data := work.path / "ambiguous").exists():
-            with_ambiguous_pairs(data, table, args.seed, last_data)
+            typed = _passed_on(args).get("--upsample-primary", "")
+            repeats = int(typed) if typed.isdecimal() else 1
+            with_ambiguous_pairs(data, table, repeats, args.seed, last_data)
     commands = Commands(
         data, languages, args.seed, args.cpu, args.user_dir, stages[-1].architecture, args.passed_on
     )
@@ -137,6 +137,8 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError("--start-from needs --data, a folder with that model's subwords.")
     if args.ambiguity and not (args.images or args.features or args.data):
         raise InputError("--ambiguity needs images: pass --images SPLIT=LIST.")
+    if args.ambiguity and _passed_on(args).get("--train-subset", "train") != "train":
+        raise InputError("--ambiguity adds its pairs to train, so it takes no --train-subset.")
     if args.root and not args.images:
         raise InputError("--root needs each sentence's photograph: pass --images SPLIT=LIST.")
     for option in _OF_RAW_TEXT if args.data else ():

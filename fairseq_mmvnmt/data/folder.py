@@ -2,14 +2,14 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError, check_version
 from fairseq_mmvnmt.text.casing import Casing
 from fairseq_mmvnmt.text.subwords import Subwords
 
-VERSION = 2  # version 1 has no case marks
+VERSION = 2  # version 1 has no case marks, and does not name the invented splits
 RECORD = "prepared.json"
 SUBWORDS = "sentencepiece.model"
 CASING = "casing.json"
@@ -23,6 +23,7 @@ class FolderRecord:
     tokenized: bool  # lower-cased, normalised and tokenised as Multi30k is
     splits: dict[str, int]  # sentences in each
     case_marks: bool = False  # the binary data is in lower case, with marks; see `Casing`
+    invented: list[str] = field(default_factory=list)  # splits that `mmvnmt train` made up
 
     @staticmethod
     def read(folder: Path) -> "FolderRecord | None":

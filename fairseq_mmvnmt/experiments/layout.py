@@ -76,6 +76,7 @@ def _facts(results: dict[str, Any], found: dict[str, Any]) -> dict[str, dict[str
         "image": {
             name: _verdict(facts["verdicts"]) for name, facts in systems if facts["verdicts"]
         },
+        **_contrastive(results["systems"]),
         "training": {
             name: _duration(statistics.fmean(facts["training_seconds"]))
             for name, facts in systems
@@ -83,6 +84,17 @@ def _facts(results: dict[str, Any], found: dict[str, Any]) -> dict[str, dict[str
         },
     }
     return {header: column for header, column in columns.items() if column}
+
+
+def _contrastive(systems: dict[str, Any]) -> dict[str, dict[str, str]]:
+    columns: dict[str, dict[str, str]] = {}
+    for system, facts in systems.items():
+        for name, measures in facts["contrastive"].items():
+            for measure, runs in measures.items():
+                score = Score.of([100 * share["value"] for share in runs])
+                spread = "" if score.deviation is None else f" ± {score.deviation:.1f}"
+                columns.setdefault(f"{name} {measure}", {})[system] = f"{score.mean:.1f}%{spread}"
+    return columns
 
 
 def _verdict(verdicts: list[str]) -> str:
@@ -109,6 +121,11 @@ def _notes(results: dict[str, Any]) -> Iterator[str]:
         )
     if results["probed_on"]:
         yield f"The image column is the verdict of mmvnmt probe on {results['probed_on']}."
+    if _contrastive(results["systems"]):
+        yield (
+            "On a contrastive set, accuracy is how often scoring prefers the correct translation, "
+            "and follows how often the free translation takes the photograph's reading."
+        )
     if any(None not in facts["training_seconds"] for facts in results["systems"].values()):
         yield "Training is the mean time of a run, with that of the trained systems behind it."
     signatures = (f"{k}: {v}" for split in splits for k, v in _signatures(split["all"]).items())

@@ -110,9 +110,7 @@ def probed(plan: Plan, run: Run, split: Split) -> Path:
     assert run.model is not None
     source, reference = (split.texts[language] for language in run.languages)
     command: list[Argument] = ["probe", "--path", run.model.path, "-i", source, "-r", reference]
-    command += run.model.options_on(split)
-    own = run.settings.get("translate", {})
-    command += arguments({key: own[key] for key in ("beam", "source-mask") if key in own})
+    command += [*run.model.options_on(split), *probe_options(run)]
     folder = plan.add(
         f"systems/{run.name}/probe-{split.name}",
         _probe,
@@ -122,6 +120,11 @@ def probed(plan: Plan, run: Run, split: Split) -> Path:
         images=split.images,
     )
     return folder / VERDICT
+
+
+def probe_options(run: Run) -> list[Argument]:
+    own = run.settings.get("translate", {})
+    return arguments({key: own[key] for key in ("beam", "source-mask") if key in own})
 
 
 def _translate(job: Job, command: list[Argument], best: str) -> None:

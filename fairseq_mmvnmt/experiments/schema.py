@@ -52,6 +52,7 @@ FILE = {
         }
     },
     "text": {NAME: {"language": str, "files": [str], "images": (str, [str])}},
+    "contrastive": {NAME: str},
     "template": {NAME: _SYSTEM},
     "system": {NAME: _SYSTEM},
     "overrides": {"seeds": [int], "train": _OPTIONS, "translate": _OPTIONS},
@@ -62,6 +63,7 @@ FILE = {
             "compare": [[str]],
             "splits": [str],
             "probe": (str, bool),
+            "contrastive": [str],
             "evaluate": _OPTIONS,
             "columns": {ANY_TEXT: {NAME: str}},
         }

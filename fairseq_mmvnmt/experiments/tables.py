@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.experiments.contrastive import contrasted
 from fairseq_mmvnmt.experiments.corpora import Split
 from fairseq_mmvnmt.experiments.models import Run, Translations, probed
 from fairseq_mmvnmt.experiments.options import arguments
@@ -37,7 +38,10 @@ class _Scored:
 
 
 class Table:
-    def __init__(self, name: str, settings: Settings, systems: Systems, plan: Plan) -> None:
+    def __init__(
+        self, name: str, settings: Settings, systems: Systems, sets: Settings, plan: Plan
+    ) -> None:
+        """`sets` are the experiment's contrastive ones."""
         self.name, self._settings, self._plan = name, settings, plan
         self._runs = {str(s): systems.runs(s) for s in settings.get("systems") or _alike(systems)}
         first = next(iter(self._runs.values()))[0]
@@ -59,6 +63,14 @@ class Table:
             system: [probed(plan, r, r.corpus.split(self._probe)) for r in runs]
             for system, runs in self._runs.items()
             if self._probe and runs[0].translates_itself
+        }
+        chosen = {
+            str(s): named("contrastive set", s, sets) for s in settings.get("contrastive", [])
+        }
+        self._contrasts = {
+            system: {s: [contrasted(plan, run, s, chosen[s]) for run in runs] for s in chosen}
+            for system, runs in self._runs.items()
+            if runs[0].translates_itself
         }
 
     def results(self) -> dict[str, Any]:
@@ -117,6 +129,10 @@ class Table:
             "label": runs[0].settings.get("label", system),
             "seeds": [run.seed for run in runs],
             "verdicts": [next(read_lines(path)) for path in self._verdicts.get(system, [])],
+            "contrastive": {
+                name: {key: [_json(path)[key] for path in paths] for key in ("accuracy", "follows")}
+                for name, paths in self._contrasts.get(system, {}).items()
+            },
             "training_seconds": seconds,
         }
 
@@ -146,8 +162,8 @@ def plan_experiment(settings: Settings, plan: Plan, only: list[str]) -> list[Tab
         raise InputError("The experiment has no system. Add one, as [system.NAME].")
     for name in () if only else systems.settings:
         systems.runs(name)
-    chosen = dict.fromkeys(only or tables)
-    return [Table(name, named("table", name, tables), systems, plan) for name in chosen]
+    chosen, sets = dict.fromkeys(only or tables), settings.get("contrastive", {})
+    return [Table(name, named("table", name, tables), systems, sets, plan) for name in chosen]
 
 
 def _alike(systems: Systems) -> list[str]:

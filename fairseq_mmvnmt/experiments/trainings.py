@@ -3,10 +3,12 @@
 import shutil
 from collections.abc import Sequence
 
+from fairseq_mmvnmt.ambiguity.table import read_table
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.experiments.models import Model, Run, kept_options
 from fairseq_mmvnmt.experiments.more_data import Addition, only_with_image, with_more_data
-from fairseq_mmvnmt.experiments.options import arguments
+from fairseq_mmvnmt.experiments.options import arguments, existing
+from fairseq_mmvnmt.experiments.settings import Text
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan
 
 RESULT, _LOG = "result.json", "train.log"  # from `mmvnmt train`; the first has how long it took
@@ -15,6 +17,12 @@ _TAKEN = "data", "seed", "start-from", "warm-start", "source-lang", "target-lang
 
 def trained(plan: Plan, run: Run, parent: Model | None, additions: Sequence[Addition]) -> Model:
     data, options = run.corpus.data, (parent.kept_options if parent else {}) | run.settings["train"]
+    if table := options.get("ambiguity"):  # its faults show before any training
+        if not isinstance(table, Text) or run.settings.get("only-with-image"):
+            raise InputError(
+                f"system.{run.system}: ambiguity takes a table's file, and no only-with-image."
+            )
+        read_table(existing(table)).check_languages(run.languages)
     if run.settings.get("only-with-image"):
         if additions or not run.corpus.has_images:
             raise InputError(

@@ -1,19 +1,16 @@
 """From the user's text and photographs to the data folder that `mmvnmt train` trains on."""
 
 import logging
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from fairseq_mmvnmt.ambiguity.pairs import ambiguate
-from fairseq_mmvnmt.ambiguity.table import Table
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.data.prepare import prepare
 from fairseq_mmvnmt.data.prepare_images import ImageInputs
 from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import link_or_copy, scratch_folder
+from fairseq_mmvnmt.files import scratch_folder
 from fairseq_mmvnmt.images.patches import FULL_GRID
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.images.splits import image_list_path
@@ -56,34 +53,26 @@ def make_data(
             store = _extracted(images.lists, photos, data.parent, patches)
             images = replace(images, features=store, extractor="")
         prepare(text, images, scratch / "data")
-        sources, targets, names = training_pairs(scratch / "data", text.source, text.target)
+        sources, targets, names = training_pairs(
+            scratch / "data", "train", text.source, text.target
+        )
         made = [(x, y, names[i]) for i, x, y in copying_pairs(sources, targets, seed)]
         logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
-        add_training_pairs(scratch / "data", text.source, text.target, made)
+        add_training_pairs(scratch / "data", text.source, text.target, made, invented=True)
         (scratch / "data").replace(data)
 
 
-def with_ambiguous_pairs(data: Path, table: Table, seed: int, folder: Path) -> None:
-    """Make `folder`: `data` and one more split, of pairs that only the image decides."""
-    sources, targets, names = training_pairs(data, *table.languages)
-    present = ImageSource(data=data).of_splits({"train": len(sources)}).present
-    names = [name if here else "" for name, here in zip(names, present, strict=True)]
-    count = round(recipe.AMBIGUOUS_PAIRS * len(sources))
-    pairs = ambiguate(table, sources, targets, names, count, seed)
-    logger.info(f"made {len(pairs):,} more pairs, whose source says less than their target")
-    with scratch_folder(folder.parent) as scratch:
-        copy = shutil.copytree(data, scratch / "data", copy_function=link_or_copy)
-        add_training_pairs(copy, *table.languages, pairs)
-        (scratch / "data").replace(folder)
-
-
-def training_pairs(data: Path, source: str, target: str) -> tuple[list[str], list[str], list[str]]:
-    sources, targets = (list(read_lines(data / f"train.{lang}")) for lang in (source, target))
-    listed = image_list_path(data, "train")
+def training_pairs(
+    data: Path, split: str, source: str, target: str
+) -> tuple[list[str], list[str], list[str]]:
+    sources, targets = (list(read_lines(data / f"{split}.{lang}")) for lang in (source, target))
+    listed = image_list_path(data, split)
     return sources, targets, list(read_lines(listed)) if listed.exists() else [""] * len(sources)
 
 
-def add_training_pairs(data: Path, source: str, target: str, pairs: Iterable[Pair]) -> None:
+def add_training_pairs(
+    data: Path, source: str, target: str, pairs: Iterable[Pair], invented: bool = False
+) -> None:
     """As the next of train1, train2 and so on, which fairseq joins to train."""
     record = FolderRecord.read(data)
     if not (columns := list(zip(*pairs, strict=True))) or record is None:
@@ -105,6 +94,8 @@ def add_training_pairs(data: Path, source: str, target: str, pairs: Iterable[Pai
             )
         finally:
             logging.disable(logging.NOTSET)
+    if invented and (record := FolderRecord.read(data)):
+        replace(record, invented=[*record.invented, split]).write(data)
 
 
 def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path, patches: bool) -> Path:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fairseq_mmvnmt.ambiguity.table import read_table
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.experiments.running import Runner, sole_run
 from fairseq_mmvnmt.experiments.settings import read_settings
@@ -11,6 +12,8 @@ from fairseq_mmvnmt.experiments.slots import slots
 from fairseq_mmvnmt.experiments.stage import Plan
 from fairseq_mmvnmt.experiments.tables import plan_experiment
 from fairseq_mmvnmt.text.lines import read_lines
+from fairseq_mmvnmt.training.ambiguous_pairs import with_ambiguous_pairs
+from fairseq_mmvnmt.training.corpus import add_training_pairs
 from tests.helpers import write
 
 EXPERIMENT = """
@@ -68,11 +71,11 @@ def planned(tmp_path, monkeypatch):
     return plan
 
 
-def prepared_for(plan, system):
-    """The system's data and command. Its translators spell each line backwards."""
+def prepared_for(plan, system, translated=lambda line: line[::-1]):
+    """The system's data and command. By default its translators spell each line backwards."""
 
     def translate(job, command):
-        job.write("output", [line[::-1] for line in read_lines(command[command.index("-i") + 1])])
+        job.write("output", [*map(translated, read_lines(command[command.index("-i") + 1]))])
 
     command = plan.stages[plan.work / f"systems/{system}.1/train"].inputs["command"]
     for folder, stage in plan.stages.items():
@@ -105,6 +108,47 @@ def test_translated_text_joins_the_corpus_with_its_images_tag_and_weight(planned
     }
     assert copies.total() == 0.75 * 2 * 4
     assert "train1" not in (plan.work / "corpora/toy/prepare/data/prepared.json").read_text()
+
+
+TABLE = """
+languages = ["en", "de"]
+only_at_start = true
+readings.barks = { source = ["a dog"], target = ["ein hund"] }
+readings.talks = { source = ["a man"], target = ["ein mann"] }
+words = { someone = ["er", "der"] }
+"""
+
+
+def test_ambiguous_pairs_come_from_tagged_pairs_too_but_not_from_invented_ones(planned, tmp_path):
+    """Only the added pairs have a photograph of a dog."""
+    write("more.de", ["Ein Hund rennt.", "Ein Hund bellt.", "Zwei Katzen."])
+    write("more.images", ["a.jpg"] * 3), write("table.toml", [TABLE])
+    english = {"ein hund rennt .": "a dog runs .", "ein hund bellt .": "a dog barks ."}
+    plan = planned("system.both.train.ambiguity=table.toml", "system.both.start-from=forward")
+    data, command = prepared_for(plan, "both", lambda line: english.get(line, "two cats ."))
+    assert f"--ambiguity {tmp_path}/table.toml" in command and "--start-from" in command
+    add_training_pairs(data, "en", "de", [("a dog xq .", "ein hund xq .", "a.jpg")], invented=True)
+
+    with_ambiguous_pairs(data, read_table(tmp_path / "table.toml"), 100, 1, tmp_path / "new")
+    made = pairs(tmp_path / "new", "train4")
+    assert len(made) == round(1.4 * (100 * 2 + 3 + 6))
+    assert ("someone runs .", "er rennt .", "a.jpg") in made
+    assert not {"bt", ":", "xq", "one"} & {word for pair in made for word in pair[0].split()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("system.both.train.ambiguity=absent.toml", "absent.toml does not exist"),
+        ("system.backward.train.ambiguity=table.toml", "is for en-de, not de-en"),
+        ("system.seeing.train.ambiguity=table.toml", "no only-with-image"),
+        ("table.results.contrastive=['roles']", "no contrastive set named 'roles'"),
+    ],
+)
+def test_a_faulty_table_or_set_is_refused_before_training(planned, change, message):
+    write("table.toml", [TABLE])
+    with pytest.raises(InputError, match=message):
+        planned(change)
 
 
 def test_a_stage_can_train_on_only_the_pairs_with_an_image(planned):

@@ -93,6 +93,29 @@ def test_the_table_has_each_systems_score_verdict_and_time(finished, corpus):
     assert "<svg" in (finished / test["report"]).read_text("utf-8")
 
 
+def test_a_contrastive_set_gives_each_model_two_columns(finished, corpus, tmp_path, capsys):
+    names = [*filter(None, read_lines(finished / "corpora/toy/prepare/data/valid.images"))][:3]
+    write(tmp_path / "img.order", names), write(tmp_path / "src.en", ["dog"] * 3)
+    write(tmp_path / "correct.de", ["hund", "hund", "mann mann rot"])
+    write(tmp_path / "incorrect.de", ["mann mann rot", "mann mann rot", "hund"])
+    text = f"""{TRAINED}
+        [contrastive]
+        pets = "{tmp_path}"
+        [table.sets]
+        systems = ["seeing"]
+        contrastive = ["pets"]
+    """
+    assert mmvnmt(f"{arguments(text, corpus, finished)} --table sets") == 0
+    header, row = (re.split("   +", line) for line in capsys.readouterr().out.splitlines()[3:5])
+    store = finished / "corpora/toy/prepare/data/images.h5"
+    given = f"--path {finished}/systems/seeing.1/train/model --image-features {store}"
+    assert mmvnmt(f"probe {given} --contrastive {tmp_path} --beam 2 --json") == 0
+    probe = json.loads(capsys.readouterr().out)
+    for measure in ("accuracy", "follows"):
+        assert row[header.index(f"pets {measure}")] == f"{probe[measure]['value']:.1%}"
+    assert probe["accuracy"]["value"] in (1 / 3, 2 / 3) and "image" in header
+
+
 def test_a_killed_run_goes_on_to_the_same_table(finished, corpus, tmp_path):
     line = f"{arguments(TRAINED, corpus, work := tmp_path / 'work')} --table first"
     training = work / "systems/plain.1/train"

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 import torch
 
+from fairseq_mmvnmt.ambiguity import table
+from fairseq_mmvnmt.ambiguity.pairs import ambiguate
 from fairseq_mmvnmt.data import folder
 from fairseq_mmvnmt.data.folder_codecs import folder_codecs
 from fairseq_mmvnmt.data.stored_text import stored_sentences
@@ -45,6 +47,7 @@ def test_every_current_version_has_a_sample():
         == FORMAT_VERSION
     )
     assert Path(f"model-{exported.VERSION}").exists()
+    assert Path(f"ambiguity-{table.VERSION}.toml").exists()
     assert Path(f"mapping-{mapping.VERSION}.npz").exists()
     assert Path(f"weights-{weights.VERSION}.json").exists()
     assert (
@@ -137,6 +140,23 @@ def test_weights_that_know_their_lists_choose_as_they_did(capsys):
     assert "list 1 of the tuning was a moses list" in capsys.readouterr().err
 
 
+def test_an_ambiguity_table_makes_the_pairs_that_it_made():
+    sources = ["A man rests.", "A woman sings.", "A woman waits."]
+    targets = ["Un homme dort.", "Une femme chante.", "Une femme enceinte attend."]
+    made = ambiguate(table.read_table(Path("ambiguity-1.toml")), sources, targets, [*"mww"], 200)
+    assert {pair[:2] for pair in made} - {*zip(sources, targets, strict=True)} == {
+        ("The actor rests.", "L'acteur dort."),
+        ("The actor rests.", "L'actrice dort."),
+        ("The actor sings.", "L'acteur chante."),
+        ("The actor sings.", "L'actrice chante."),
+        ("A female actor sings.", "Une actrice chante."),
+    }
+
+
+def newer_table(path):
+    path.write_text(path.read_text().replace("version = 1", "version = 99"))
+
+
 def newer_json(path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
 
@@ -163,6 +183,11 @@ def newer_checkpoint(path):
         ("mmvnmt-1.pt", newer_checkpoint, "translate --data data --path mmvnmt-1.pt a"),
         ("mmvnmt-1.pt", newer_checkpoint, "average mmvnmt-1.pt -o mean.pt"),
         ("model-1/model.json", newer_json, "translate --path model-1 a"),
+        (
+            "ambiguity-1.toml",
+            newer_table,
+            "ambiguate ambiguity-1.toml --train data/train --images list --root . -o new",
+        ),
         ("data/images.h5", newer_store, "features info data/images.h5"),
         (
             "weights-1.json",

@@ -154,6 +154,7 @@ def test_an_ambiguity_stage_follows_a_transformer_and_keeps_its_embeddings(tmp_p
     assert child.network.image.stand_ins.any() and child.network.image.center.any()
     made = max((work / "ambiguous").glob("train?.en")).read_text().splitlines()
     assert len(made) == 168 and any(line.startswith("A pet") for line in made)
+    assert json.loads((work / "data/prepared.json").read_bytes())["invented"] == ["train1"]
     more = f"train --data {work}/data --start-from {tmp_path}/m -o {tmp_path}/more --updates 1"
     assert mmvnmt(f"{more} --cpu") == 0
 
