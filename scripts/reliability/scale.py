@@ -12,6 +12,10 @@ from fairseq_mmvnmt.text.lines import write_lines
 from scripts.reliability.capped import run_capped
 
 CAP, WIDTH, BLOCK = 2.5, 2048, 10_000  # a million vectors are 4.1 GB
+PREPARE = (
+    "mmvnmt prepare -s en -t de --train train --images train=list --features images.h5 -o data "
+    "--accept-corpus"  # its two sides are drawn independently
+)
 TRAIN = (
     f"fairseq-train data --user-dir {fairseq_mmvnmt.__path__[0]} --task multimodal_translation "
     "--arch mmvnmt --criterion elbo --optimizer fused_adam --lr 1e-3 --max-tokens 2048 --cpu "
@@ -19,13 +23,17 @@ TRAIN = (
 )
 
 
-def write_corpus(folder: Path, sentences: int) -> None:
+def write_text(folder: Path, sentences: int) -> None:
     random = np.random.default_rng(0)
     words = np.array([f"w{number}" for number in range(5000)], object)
     for language in ("en", "de"):
         lengths = random.integers(5, 20, sentences)
         rows = np.split(words[random.zipf(1.3, lengths.sum()) % len(words)], lengths.cumsum()[:-1])
         write_lines(folder / f"train.{language}", map(" ".join, rows))
+
+
+def write_images(folder: Path, sentences: int) -> None:
+    random = np.random.default_rng(1)
     names = [f"{number}.jpg" for number in range(sentences)]
     write_lines(folder / "list", (names[row] for row in random.permutation(sentences)))
     block = random.random((BLOCK, WIDTH)).astype(np.float16)
@@ -40,13 +48,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path, help="a folder with 9 GB free")
     scratch = parser.parse_args().scratch
-    prepare = "mmvnmt prepare -s en -t de --train train --images train=list --features images.h5"
-    prepare += " --accept-corpus"  # its two sides are drawn independently
     for sentences in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            write_corpus(Path(folder), sentences)
+            write_text(Path(folder), sentences)
+            write_images(Path(folder), sentences)
             for name, line in (
-                ("prepare", f"{prepare} -o data"),
+                ("prepare", PREPARE),
                 ("1 update", f"{TRAIN} 1"),
                 ("50 updates", f"{TRAIN} 50"),
             ):

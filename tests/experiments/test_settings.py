@@ -59,6 +59,15 @@ def test_options_become_arguments_and_files_become_inputs(commands, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("value", "option"), [("true", "--patches"), ("4", "--grid 4")])
+def test_a_corpus_of_photographs_may_keep_their_patches(commands, tmp_path, value, option):
+    (tmp_path / "photos").mkdir()
+    settings = f"corpus.toy.features={tmp_path}/photos", f"corpus.toy.patches={value}"
+    assert (
+        f"photos {option} -o " in commands("system.s.train = {}", *settings)["corpora/toy/extract"]
+    )
+
+
 def test_runs_pair_up_by_seed_and_keep_their_parents_direction(commands):
     found = commands("""
         system.back = {train = {}, seeds = [3, 5], reverse = true}

@@ -14,7 +14,7 @@ from fairseq_mmvnmt.images.crop import Crop
 from fairseq_mmvnmt.images.photos import Image, read_photo
 
 _SIDE = 240  # pixels
-_DARKEST = 0.88  # the opacity of the shade over a patch that gets no attention
+_DARKEST = 0.75  # the opacity of the shade over a patch that gets no attention
 
 
 class WordLook(NamedTuple):
