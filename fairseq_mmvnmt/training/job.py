@@ -83,7 +83,9 @@ class Training:
                 bar.update(done - bar.n)
                 if "valid_loss" in figures:
                     names = (
-                        name for name in ("loss", "bleu", "image_gap") if f"valid_{name}" in figures
+                        name
+                        for name in ("loss", "bleu", "image_gap", "gate")
+                        if f"valid_{name}" in figures
                     )
                     bar.set_postfix_str(
                         "validation " + ", ".join(f"{n} {figures[f'valid_{n}']:.3f}" for n in names)
