@@ -127,6 +127,13 @@ def test_a_draft_is_a_table_that_hides_the_words(search, folder, tmp_path):
     assert all("a man-woman rests in" in line for line in read_lines(tmp_path / "new.en"))
 
 
+def test_segmented_japanese_keeps_its_words(tmp_path, capsys):
+    write(tmp_path / "train.ja", ["男性 が 走る 。", "女性 が 走る 。", "男性 が 歩く 。"] * 5)
+    write(tmp_path / "train.en", ["Men do run.", "Women do run.", "Men do walk."] * 5)
+    assert mmvnmt(f"distinctions -s ja -t en --train {tmp_path}/train --draft 男性 女性") == 0
+    assert '"男性-女性" = ["men", "women"]' in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,12 +1,13 @@
 """A parallel corpus as its source words, each with its context and its translation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.form.description import UNSPACED_LETTER, form_of
 from fairseq_mmvnmt.text.word_links import link_words
 from fairseq_mmvnmt.text.words import words_of
 
@@ -21,7 +22,7 @@ class LinkedCorpus:
     """A token is one occurrence of a source word. Tokens are numbered through the corpus."""
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        pairs = list(zip(map(words_of, sources), map(words_of, targets), strict=True))
+        pairs = list(zip(_split(sources), _split(targets), strict=True))
         pairs = [p if all(0 < len(side) <= MAX_WORDS for side in p) else ([], []) for p in pairs]
         if not any(source for source, _ in pairs):
             raise InputError(f"No pair has from 1 to {MAX_WORDS} words on each side.")
@@ -61,6 +62,16 @@ class LinkedCorpus:
     def _marks(self, rows: Numbers, words: Numbers, height: int) -> sparse.csr_matrix:
         ones = np.ones(len(rows), np.float32)
         return sparse.csr_matrix((ones, (rows, words)), (height, len(self.source_words)))
+
+
+def _split(lines: Sequence[str]) -> Iterator[list[str]]:
+    """Japanese, Chinese or Thai that the user has split into words keeps those words."""
+    spaced = form_of(lines).spaced is not False
+    for line in lines:
+        if spaced and UNSPACED_LETTER.search(line):
+            yield [word for part in line.split() if (word := "".join(words_of(part)))]
+        else:
+            yield words_of(line)
 
 
 def _numbered(words: list[str]) -> tuple[list[str], Numbers]:

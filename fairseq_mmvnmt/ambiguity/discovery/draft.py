@@ -37,7 +37,7 @@ def draft_table(
 
 
 def _number(corpus: LinkedCorpus, word: str) -> int:
-    plain = " ".join(words_of(word))
+    plain = "".join(words_of(word))
     number = corpus.source_words.index(plain) if plain in corpus.source_words else NO_WORD
     if number == NO_WORD or corpus.usual_translation(number) == NO_WORD:
         raise InputError(f"{word!r} is not a single source word with a translation in this corpus.")

@@ -25,11 +25,15 @@ def _section(title: str, findings: Findings, top: int) -> Iterator[str]:
     yield f"{title}: {len(findings.found):,} of {findings.tested:,} choices"
     if not shown:
         return
-    header, *rows = aligned([["", "", "count", "photographs", "gain", "q"], *map(_row, shown)])
+    header, *rows = aligned(
+        [["source", "target", "count", "photographs", "gain", "q"], *map(_row, shown)]
+    )
     yield from ("", header, *rows, "")
     for finding in shown:
+        stated = len({reading.source for reading in finding.readings}) > 1
         for reading in finding.readings:
-            yield f"{reading.target}, line {reading.line}: {'  →  '.join(reading.example)}"
+            word = reading.source if stated else reading.target
+            yield f"{word}, line {reading.line}: {'  →  '.join(reading.example)}"
     if len(findings.found) > top:
         yield f"For the other {len(findings.found) - top:,}, pass a larger --top, or --json."
 
@@ -42,5 +46,5 @@ def _row(finding: Finding) -> list[str]:
         f"{first.count:,} / {second.count:,}",
         f"{first.photographs:,} / {second.photographs:,}",
         f"{finding.gain:.1%}",
-        f"{finding.q:.3f}",
+        "<0.001" if finding.q < 0.001 else f"{finding.q:.3f}",
     ]
