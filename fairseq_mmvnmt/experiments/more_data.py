@@ -4,11 +4,12 @@ import math
 import random
 import shutil
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.experiments.corpora import Corpus
 from fairseq_mmvnmt.experiments.models import Run, translate_command
 from fairseq_mmvnmt.experiments.more_text import chosen_text, held_out_files, letters_in, letters_of
 from fairseq_mmvnmt.experiments.settings import Settings, fault
@@ -33,7 +34,9 @@ def with_more_data(plan: Plan, run: Run, additions: Sequence[Addition]) -> tuple
         raise InputError(f"system.{run.system}: a weight must be from 0.01 to 100, not {weights}.")
     repeats, parts = math.ceil(round(1 / min(weights), 6)), []
     for (entry, text, translator), weight in zip(additions, weights, strict=True):
-        chosen = chosen_text(plan, entry["text"], text, run.corpus)
+        chosen = chosen_text(
+            plan, entry["text"], text, run.corpus, bool(run.settings.get("only-with-image"))
+        )
         (language,) = chosen.texts
         if translator.languages[0] != language or {*translator.languages} != {*run.languages}:
             raise fault(
@@ -68,17 +71,20 @@ def with_more_data(plan: Plan, run: Run, additions: Sequence[Addition]) -> tuple
     return folder / "data", repeats
 
 
-def only_with_image(plan: Plan, corpus: Corpus) -> tuple[Path, str]:
-    """A data folder, and its split that has just the training pairs with an image."""
-    name, options = "with_image", ["--tokenized"] * corpus.tokenized
-    command = ["prepare", "-s", corpus.languages[0], "-t", corpus.languages[1], *options]
+def only_with_image(plan: Plan, run: Run, data: Path, repeats: int) -> tuple[Path, str]:
+    """A copy of `data`, and its split that has just the training pairs with an image."""
+    corpus, name = run.corpus, "with_image"
+    command = ["prepare", "-s", corpus.languages[0], "-t", corpus.languages[1]]
+    command += ["--tokenized"] * corpus.tokenized
     command += ["--split", f"{name}=pairs", "--images", f"{name}=pairs.images", "--accept-corpus"]
+    owner = f"corpora/{corpus.name}" if data == corpus.data else f"systems/{run.name}"
     folder = plan.add(
-        f"corpora/{corpus.name}/only-with-image",
+        f"{owner}/only-with-image",
         _add_pairs_with_image,
         ["data"],
-        data=corpus.data,
+        data=data,
         languages=corpus.languages,
+        repeats=repeats,
         command=[*command, "-o", "data"],
     )
     return folder / "data", name
@@ -109,13 +115,18 @@ def _add_pairs(
 
 
 def _add_pairs_with_image(
-    job: Job, data: Path, languages: tuple[str, str], command: list[Argument]
+    job: Job, data: Path, languages: tuple[str, str], repeats: int, command: list[Argument]
 ) -> None:
-    count = sum(1 for _ in read_lines(data / "train.images"))
-    present = ImageSource(data=_copied(job, data)).of_splits({"train": count}).present
-    for ending in (*languages, "images"):
-        lines = zip(read_lines(data / f"train.{ending}"), present, strict=True)
-        job.write(f"pairs.{ending}", [line for line, has_image in lines if has_image])
+    from fairseq_mmvnmt.training.corpus import training_pairs
+
+    record, images, pairs = FolderRecord.read(data), ImageSource(data=_copied(job, data)), []
+    for split in filter(is_training, record.splits if record else ()):
+        columns = training_pairs(data, split, *languages)
+        present = images.of_splits({split: len(columns[0])}).present
+        kept = list(compress(zip(*columns, strict=True), present))
+        pairs += kept * (repeats if split == "train" else 1)
+    for column, ending in enumerate((*languages, "images")):
+        job.write(f"pairs.{ending}", [pair[column] for pair in pairs])
     job.mmvnmt(command)
 
 

@@ -19,7 +19,9 @@ from fairseq_mmvnmt.text.lines import read_lines
 _NEARLY_ALL = 0.9
 
 
-def chosen_text(plan: Plan, name: str, text: Settings, corpus: Corpus) -> Split:
+def chosen_text(
+    plan: Plan, name: str, text: Settings, corpus: Corpus, only_with_image: bool
+) -> Split:
     if not text.get("files") or (language := text.get("language")) not in corpus.languages:
         raise InputError(
             f"text.{name} needs files, and a language: {' or '.join(corpus.languages)}."
@@ -29,7 +31,7 @@ def chosen_text(plan: Plan, name: str, text: Settings, corpus: Corpus) -> Split:
     if lists and len(lists) != len(files):
         raise InputError(f"text.{name} needs one image list, or one for each of its files.")
     store = corpus.data / STORE_NAME if lists and corpus.has_images else None
-    name = f"{name}.{corpus.name}"
+    name = f"{name}.{corpus.name}" + ".with-image" * only_with_image
     folder = plan.add(
         f"texts/{name}/choose",
         _choose,
@@ -40,6 +42,7 @@ def chosen_text(plan: Plan, name: str, text: Settings, corpus: Corpus) -> Split:
         data=corpus.data,
         languages=sorted(corpus.languages, key=lambda one: one != language),
         held_out=held_out_files(corpus, language),
+        only_with_image=only_with_image,
     )
     return Split(name, {language: folder / "text"}, folder / "images", store)
 
@@ -65,6 +68,7 @@ def _choose(
     data: Path,
     languages: list[str],
     held_out: list[Path],
+    only_with_image: bool,
 ) -> None:
     """The text is in the first of `languages`."""
     codec, _ = folder_codecs(data, *languages)
@@ -87,6 +91,9 @@ def _choose(
         )
         rows = find_rows(names, stored, lists and lists[number])
         for line, name, row in zip(lines, names, rows, strict=True):
+            if only_with_image and row == NO_IMAGE:
+                counts["left out, as they have no image"] += 1
+                continue
             letters = letters_of(line)
             if reason := next((r for r, holds in reasons.items() if holds(line, letters)), None):
                 counts[f"left out, as they {reason}"] += 1

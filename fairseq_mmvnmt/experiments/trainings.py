@@ -23,14 +23,15 @@ def trained(plan: Plan, run: Run, parent: Model | None, additions: Sequence[Addi
                 f"system.{run.system}: ambiguity takes a table's file, and no only-with-image."
             )
         read_table(existing(table)).check_languages(run.languages)
+    repeats = 1
+    if additions:
+        data, repeats = with_more_data(plan, run, additions)
     if run.settings.get("only-with-image"):
-        if additions or not run.corpus.has_images:
-            raise InputError(
-                f"system.{run.system}: only-with-image needs features, and takes no more-data."
-            )
-        data, options["train-subset"] = only_with_image(plan, run.corpus)
+        if not run.corpus.has_images:
+            raise InputError(f"system.{run.system}: only-with-image needs features.")
+        data, options["train-subset"] = only_with_image(plan, run, data, repeats)
     elif additions:
-        data, options["upsample-primary"] = with_more_data(plan, run, additions)
+        options["upsample-primary"] = repeats
     command: list[Argument] = ["train", "--data", data, "-s", run.languages[0]]
     command += ["-t", run.languages[1], "--seed", str(run.seed)]
     command += ["--start-from", parent.path] if parent else []

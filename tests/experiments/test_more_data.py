@@ -157,6 +157,17 @@ def test_a_stage_can_train_on_only_the_pairs_with_an_image(planned):
     assert "--train-subset with_image" in command
 
 
+def test_added_pairs_with_an_image_join_those_at_their_weight(planned):
+    entry = "{text='german',translated-by='backward',weight=0.5}"
+    data, command = prepared_for(planned(f"system.seeing.more-data=[{entry}]"), "seeing")
+    assert [pair[1:] for pair in pairs(data, "with_image")] == [
+        *[("ein mann .", "b.jpg")] * 2,
+        ("eine katze läuft .", "a.jpg"),
+        ("läuft sie ?", "b.jpg"),
+    ]
+    assert "--upsample-primary" not in command
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

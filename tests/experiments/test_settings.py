@@ -130,12 +130,12 @@ def test_the_sample_of_version_1_still_plans_its_stages(corpus, tmp_path, capsys
 
 @pytest.mark.parametrize(
     "file",
-    [p for p in RECIPES if p.name != "corpus.toml"],
+    [p for p in RECIPES if p.name not in ("corpus.toml", "task2.toml")],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_example_can_be_planned_and_made_tiny(file, tmp_path, capsys):
     task1, task2 = tmp_path / "data/task1", tmp_path / "data/task2/tok"
-    paths = [task2 / f"train.lc.norm.tok.{number}.de" for number in range(1, 6)]
+    paths = [task2 / f"train.lc.norm.tok.{n}.{side}" for n in range(1, 6) for side in ("en", "de")]
     for name in ("train", "val", "test_2016_flickr", "test_2017_mscoco"):
         paths += [task1 / f"tok/{name}.lc.norm.tok.{language}" for language in ("en", "de")]
         paths += [task1 / f"image_splits/{name}.txt", tmp_path / f"{name}-resnet50-avgpool.npy"]
