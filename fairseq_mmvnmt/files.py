@@ -115,6 +115,14 @@ def link_or_copy(source: str | Path, path: str | Path) -> None:
         shutil.copyfile(source, path)
 
 
+def linked_copy(folder: Path, copy: Path) -> Path:
+    """Of its files, and not its folders. Each must only ever be replaced, never written into."""
+    copy.mkdir()
+    for path in filter(Path.is_file, folder.iterdir()):
+        link_or_copy(path, copy / path.name)
+    return copy
+
+
 def copy_file(source: Path, path: Path, overwrite: bool) -> None:
     with new_file(path, overwrite) as partial:
         shutil.copyfile(source, partial)

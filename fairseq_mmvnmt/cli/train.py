@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,9 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--extractor-weights", type=Path, metavar="FILE", help="instead of a download"
     )
+    parser.add_argument(
+        "--skip-unreadable", action="store_true", help="take a damaged photograph for a missing one"
+    )
     parser.add_argument("--data", type=Path, help="a prepared folder, instead of the text")
 
     training = parser.add_argument_group("training")
@@ -62,7 +66,10 @@ def add_parser(commands: Any) -> None:
         "--start-from", "--warm-start", metavar="MODEL", help="one that was trained on --data"
     )
     training.add_argument(
-        "--keep", choices=["best", "last"], default="best", help="which checkpoint (default: best)"
+        "--keep",
+        choices=["best", "last"],
+        default="best",
+        help="which checkpoint (default: best; after --ambiguity, always the last)",
     )
     training.add_argument(
         "--ambiguity",
@@ -98,27 +105,34 @@ def run(args: argparse.Namespace) -> None:
 def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     from fairseq_mmvnmt.ambiguity.table import read_table
     from fairseq_mmvnmt.data.folder_codecs import folder_languages
-    from fairseq_mmvnmt.images.store import STORE_NAME
+    from fairseq_mmvnmt.images.store import STORE_NAME, ImageStore
     from fairseq_mmvnmt.training.ambiguous_pairs import with_ambiguous_pairs
     from fairseq_mmvnmt.training.commands import Commands
-    from fairseq_mmvnmt.training.corpus import make_data
+    from fairseq_mmvnmt.training.corpus import check_images_are_listed, make_data
     from fairseq_mmvnmt.training.job import Training
     from fairseq_mmvnmt.training.stages import choose_stages
     from fairseq_mmvnmt.training.work_folder import DATA
 
     table = args.ambiguity and read_table(args.ambiguity)
+    choose = partial(choose_stages, args.arch, args.start_from, ambiguity=bool(table))
+    choose(None)  # a faulty choice shows before hours of extraction
     last_data = data = args.data or work.path / DATA
-    if not (args.data or data.exists()):
-        make_data(*corpus_inputs(args), _photographs(args), args.seed, data, _reads_patches(args))
     languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
-    has_images = (data / STORE_NAME).exists() or "--image-features" in _passed_on(args)
-    stages = choose_stages(args.arch, args.start_from, has_images, ambiguity=bool(table))
     if table:
         table.check_languages(languages)
-        if not (last_data := work.path / "ambiguous").exists():
-            typed = _passed_on(args).get("--upsample-primary", "")
-            repeats = int(typed) if typed.isdecimal() else 1
-            with_ambiguous_pairs(data, table, repeats, args.seed, last_data)
+    if not (args.data or data.exists()):
+        make_data(*corpus_inputs(args), _extraction(args), args.seed, data)
+    other_store = _passed_on(args).get("--image-features")
+    if (store := Path(other_store or data / STORE_NAME)).is_file():
+        stages = choose(ImageStore(store).extractor)
+    else:
+        stages = choose("" if other_store else None)
+    if len(stages) > 1 and not other_store:
+        check_images_are_listed(data)
+    if table and not (last_data := work.path / "ambiguous").exists():
+        typed = _passed_on(args).get("--upsample-primary", "")
+        repeats = int(typed) if typed.isdecimal() else 1
+        with_ambiguous_pairs(data, table, repeats, args.seed, last_data)
     commands = Commands(
         data, languages, args.seed, args.cpu, args.user_dir, stages[-1].architecture, args.passed_on
     )
@@ -137,8 +151,14 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError("--start-from needs --data, a folder with that model's subwords.")
     if args.ambiguity and not (args.images or args.features or args.data):
         raise InputError("--ambiguity needs images: pass --images SPLIT=LIST.")
-    if args.ambiguity and _passed_on(args).get("--train-subset", "train") != "train":
-        raise InputError("--ambiguity adds its pairs to train, so it takes no --train-subset.")
+    if args.ambiguity and (
+        _passed_on(args).get("--train-subset", "train") != "train"
+        or "--image-features" in _passed_on(args)
+    ):
+        raise InputError(
+            "--ambiguity makes its pairs from the data folder's own train split and images, so it "
+            "takes no --train-subset and no --image-features."
+        )
     if args.root and not args.images:
         raise InputError("--root needs each sentence's photograph: pass --images SPLIT=LIST.")
     for option in _OF_RAW_TEXT if args.data else ():
@@ -157,41 +177,38 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def _passed_on(args: argparse.Namespace) -> dict[str, str]:
-    """Each word of fairseq's options, with the one after it."""
-    words = [part for word in args.passed_on for part in word.split("=", 1)]
-    return dict(zip(words, [*words[1:], ""], strict=False))
+    from fairseq_mmvnmt.training.commands import typed_options
+
+    return typed_options(args.passed_on)
 
 
-def _photographs(args: argparse.Namespace) -> Any:
+def _extraction(args: argparse.Namespace) -> Any:
     from fairseq_mmvnmt.images.source import ImageSource
+    from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
+    from fairseq_mmvnmt.training.corpus import Extraction
 
-    return ImageSource(
+    photos = ImageSource(
         root=args.root,
         extractor=args.extractor,
         extractor_weights=args.extractor_weights,
         device=chosen_device(args),
     )
+    patches = args.arch in ARCHITECTURES and ARCHITECTURES[args.arch].reads_patches
+    return Extraction(photos, patches, args.skip_unreadable)
 
 
-def _reads_patches(args: argparse.Namespace) -> bool:
-    from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
-
-    return args.arch in ARCHITECTURES and ARCHITECTURES[args.arch].reads_patches
-
-
-def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, str]:
-    """Of the corpus, and of the whole job."""
+def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, str, str]:
+    """Of the extracted features, of the corpus, and of the whole job."""
     from fairseq_mmvnmt.training.identity import Identity
 
     identity = Identity(replaced)
     if args.data:
-        corpus = identity.of_folder(args.data)
+        photographs, corpus = "", identity.of_folder(args.data)
     else:  # the seed draws the invented names
-        corpus = identity.of(
-            identity.of_corpus(*corpus_inputs(args), _photographs(args), _reads_patches(args)),
-            args.seed,
-        )
+        text, images = corpus_inputs(args)
+        photographs = identity.of_photographs(images, _extraction(args))
+        corpus = identity.of(identity.of_corpus(text, images), photographs, args.seed)
     named = args.start_from, _passed_on(args).get("--image-features"), args.ambiguity, args.user_dir
     options = args.source_lang, args.target_lang, args.updates, args.minutes, args.arch, args.keep
     files = [name and Path(name) for name in named]
-    return corpus, identity.of(corpus, options, args.seed, args.passed_on, files)
+    return photographs, corpus, identity.of(corpus, options, args.seed, args.passed_on, files)

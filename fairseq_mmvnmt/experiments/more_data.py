@@ -2,7 +2,6 @@
 
 import math
 import random
-import shutil
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -14,7 +13,7 @@ from fairseq_mmvnmt.experiments.models import Run, translate_command
 from fairseq_mmvnmt.experiments.more_text import chosen_text, held_out_files, letters_in, letters_of
 from fairseq_mmvnmt.experiments.settings import Settings, fault
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan, run_command
-from fairseq_mmvnmt.files import link_or_copy
+from fairseq_mmvnmt.files import linked_copy
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.text.lines import read_aligned, read_lines
 
@@ -100,7 +99,11 @@ def _add_pairs(
 ) -> None:
     from fairseq_mmvnmt.training.corpus import add_training_pairs
 
-    copy, unseen, draws = _copied(job, data), list(map(letters_in, held_out)), random.Random(seed)
+    copy, unseen, draws = (
+        linked_copy(data, job.folder / "data"),
+        list(map(letters_in, held_out)),
+        random.Random(seed),
+    )
     for part in parts:
         names = list(read_lines(part["images"]))
         sides = (read_aligned(path, len(names)) for path in part["sides"])
@@ -119,7 +122,11 @@ def _add_pairs_with_image(
 ) -> None:
     from fairseq_mmvnmt.training.corpus import training_pairs
 
-    record, images, pairs = FolderRecord.read(data), ImageSource(data=_copied(job, data)), []
+    record, images, pairs = (
+        FolderRecord.read(data),
+        ImageSource(data=linked_copy(data, job.folder / "data")),
+        [],
+    )
     for split in filter(is_training, record.splits if record else ()):
         columns = training_pairs(data, split, *languages)
         present = images.of_splits({split: len(columns[0])}).present
@@ -128,8 +135,3 @@ def _add_pairs_with_image(
     for column, ending in enumerate((*languages, "images")):
         job.write(f"pairs.{ending}", [pair[column] for pair in pairs])
     job.mmvnmt(command)
-
-
-def _copied(job: Job, data: Path) -> Path:
-    """`prepare` replaces a folder's files and never writes into them, so links will do."""
-    return shutil.copytree(data, job.folder / "data", copy_function=link_or_copy)

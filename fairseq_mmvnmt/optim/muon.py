@@ -36,6 +36,8 @@ class MuonAndAdam(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        if getattr(self, "found_inf", 0):  # a gradient scaler leaves this to a fused optimiser
+            return
         (group,) = self.param_groups
         by_shape = defaultdict(list)
         for weight in group["params"]:

@@ -1,7 +1,6 @@
 """The data folder of the ambiguity stage, with pairs made from every training split."""
 
 import logging
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from fairseq_mmvnmt.ambiguity.pairs import ambiguate
 from fairseq_mmvnmt.ambiguity.table import Table
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.files import link_or_copy, scratch_folder
+from fairseq_mmvnmt.files import linked_copy, scratch_folder
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.training import recipe
 from fairseq_mmvnmt.training.corpus import Pair, add_training_pairs, training_pairs
@@ -40,7 +39,7 @@ def with_ambiguous_pairs(data: Path, table: Table, repeats: int, seed: int, fold
     pairs = ambiguate(table, sources, targets, images, count, seed)
     logger.info(f"from {len(given):,} pairs, made {count:,} whose source says less than the target")
     with scratch_folder(folder.parent) as scratch:
-        copy = shutil.copytree(data, scratch / "data", copy_function=link_or_copy)
+        copy = linked_copy(data, scratch / "data")
         add_training_pairs(copy, *table.languages, pairs, invented=True)
         (scratch / "data").replace(folder)
 

@@ -17,8 +17,15 @@ from fairseq_mmvnmt.text.vocabulary import Vocabulary
 from fairseq_mmvnmt.training import recipe
 from fairseq_mmvnmt.training.fairseq_process import PLUGIN
 
+_INHERITED = "stand_in_images", "text_only_prior"  # a later stage may switch them on
 _NEVER = 10**9
 _MOST_BETWEEN_SAVES = 1000  # updates
+
+
+def typed_options(passed_on: Sequence[str]) -> dict[str, str]:
+    """Each word of fairseq's options, with the one after it."""
+    words = [part for word in passed_on for part in word.split("=", 1)]
+    return dict(zip(words, [*words[1:], ""], strict=False))
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Commands:
     user_dir: Path | None
     last_architecture: str
     passed_on: Sequence[str]  # the user's own, which come last and so win
+
+    @cached_property
+    def typed(self) -> dict[str, str]:
+        return typed_options(self.passed_on)
 
     @cached_property
     def batches(self) -> float:
@@ -73,6 +84,10 @@ class Commands:
             "--log-interval": 10,
             **stage.options,
         }
+        if self.typed.get("--lr-scheduler", "polynomial_decay") != "polynomial_decay":
+            del options["--total-num-update"]
+        if self.typed.get("--optimizer", "adam") not in ("adam", "fused_adam", "muon"):
+            del options["--adam-betas"]
         words = [str(self.data)]
         for name, value in options.items():
             if value is not None and value is not False:
@@ -107,8 +122,7 @@ class Commands:
         for entry, _, _ in architecture.option_fields:
             if entry.name in saved and not entry.metadata.get("adjustable"):
                 chosen[entry.name] = saved[entry.name]
-        if saved.get("stand_in_images"):  # they can be added, but not dropped
-            chosen["stand_in_images"] = saved["stand_in_images"]
+        chosen |= {name: saved[name] for name in _INHERITED if saved.get(name)}
         defaults = architecture.complete({})
         return {flag(k): value for k, value in chosen.items() if defaults.get(k, value) != value}
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.data.prepare import prepare
@@ -25,8 +26,16 @@ logger = logging.getLogger(__name__)
 Pair = tuple[str, str, str]  # a source, its target, and its image's name or nothing
 
 
+class Extraction(NamedTuple):
+    """How features are made, if the user has only photographs."""
+
+    photos: ImageSource
+    patches: bool
+    skip_unreadable: bool
+
+
 def make_data(
-    text: TextInputs, images: ImageInputs, photos: ImageSource, seed: int, data: Path, patches: bool
+    text: TextInputs, images: ImageInputs, extraction: Extraction, seed: int, data: Path
 ) -> None:
     """`data` appears only when it is whole. A rerun extracts only the photographs that are left."""
     if "valid" not in text.prefixes or "train" not in text.prefixes:
@@ -35,6 +44,11 @@ def make_data(
     if set(further) != {f"train{n}" for n in range(1, len(further) + 1)}:
         raise InputError(
             f"fairseq reads train1, train2 and so on with no gap, not {', '.join(further)}."
+        )
+    listed = {*images.lists, *images.split_features}
+    if images.lists and (lacking := {"train", "valid", *further} - listed):
+        raise InputError(
+            f"Pass --images {min(lacking)}=LIST too. An empty line in it stands for no image."
         )
     pairs = 0
     characters: set[str] = set()
@@ -50,7 +64,7 @@ def make_data(
     with scratch_folder(data.parent) as scratch:
         if images.lists and not (images.features or images.split_features):
             prepare(text, ImageInputs(), scratch / "text")  # a fault shows before hours of work
-            store = _extracted(images.lists, photos, data.parent, patches)
+            store = _extracted(images.lists, extraction, data.parent)
             images = replace(images, features=store, extractor="")
         prepare(text, images, scratch / "data")
         sources, targets, names = training_pairs(
@@ -60,6 +74,14 @@ def make_data(
         logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
         add_training_pairs(scratch / "data", text.source, text.target, made, invented=True)
         (scratch / "data").replace(data)
+
+
+def check_images_are_listed(data: Path) -> None:
+    """A second stage would find this out only after the first."""
+    splits = record.splits if (record := FolderRecord.read(data)) else {}
+    for split, count in splits.items():
+        if is_training(split) or split == "valid":
+            ImageSource(data=data).of_splits({split: count})
 
 
 def training_pairs(
@@ -98,11 +120,11 @@ def add_training_pairs(
         replace(record, invented=[*record.invented, split]).write(data)
 
 
-def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path, patches: bool) -> Path:
+def _extracted(lists: Mapping[str, Path], extraction: Extraction, work: Path) -> Path:
     """A store of the listed photographs. A sentence whose photograph is missing has no image."""
     from fairseq_mmvnmt.images.extraction import extract_store
 
-    store = work / PHOTOGRAPHS
+    store, (photos, patches, skip) = work / PHOTOGRAPHS, extraction
     found: dict[str, Path] = {}
     for listed in lists.values():
         names = [line.strip() for line in read_lines(listed)]
@@ -116,5 +138,13 @@ def _extracted(lists: Mapping[str, Path], photos: ImageSource, work: Path, patch
     if not store.exists():
         model = photos.extractor or recipe.EXTRACTOR
         grid = FULL_GRID if patches else None
-        extract_store(found, model, photos.extractor_weights, photos.device, store, grid=grid)
+        extract_store(
+            found,
+            model,
+            photos.extractor_weights,
+            photos.device,
+            store,
+            skip_unreadable=skip,
+            grid=grid,
+        )
     return store

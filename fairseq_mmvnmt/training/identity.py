@@ -12,6 +12,7 @@ from fairseq_mmvnmt.hashes import Hashes, digest
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.images.store import ImageStore
 from fairseq_mmvnmt.text.lines import read_lines
+from fairseq_mmvnmt.training.corpus import Extraction
 
 _TRAINED_ON = "train*", "valid*", "dict.*", "images.h5"  # a new test split changes no training
 
@@ -21,14 +22,19 @@ class Identity:
         """No input may lie in the folders that this training replaces."""
         self._replaced, self._hashes = [path.resolve() for path in replaced], Hashes()
 
-    def of_corpus(
-        self, text: TextInputs, images: ImageInputs, photos: ImageSource, patches: bool
-    ) -> str:
+    def of_photographs(self, images: ImageInputs, extraction: Extraction) -> str:
+        """Of the features that would be extracted."""
+        if images.features or images.split_features:
+            return ""
+        photos = extraction.photos
+        sizes = list(_photograph_sizes(images, photos))
+        network = photos.extractor, photos.extractor_weights, extraction.patches
+        return self.of(images.lists, sizes, network)
+
+    def of_corpus(self, text: TextInputs, images: ImageInputs) -> str:
         files = {split: find_files(text, split) for split in text.prefixes}
         settings = {entry.name: getattr(text, entry.name) for entry in fields(text)}
-        extracted = images.lists and not (images.features or images.split_features)
-        sizes = [*_photograph_sizes(images, photos), *["patches"] * patches] if extracted else []
-        return self.of(settings | {"prefixes": files}, images, photos.extractor_weights, sizes)
+        return self.of(settings | {"prefixes": files}, images)
 
     def of_folder(self, data: Path) -> str:
         self._check_place(data)

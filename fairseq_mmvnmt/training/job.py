@@ -39,10 +39,7 @@ class Training:
             chosen = self._updates_in(minutes) if minutes else sum(self._usual_lengths)
             work.updates = updates or chosen
             work.save()
-        left = work.updates
-        for stage, share in zip(self.stages, self._shares, strict=True):
-            count = left if stage is self.stages[-1] else round(share * work.updates)
-            left -= count
+        for stage, count in zip(self.stages, self._lengths(work.updates), strict=True):
             if stage.name not in work.finished_stages:
                 self._train(stage, max(1, count), start)
             start = str(self._chosen_checkpoint(stage))
@@ -54,9 +51,15 @@ class Training:
     def _usual_lengths(self) -> list[int]:
         return [stage.length(self.commands.batches) for stage in self.stages]
 
-    @property
-    def _shares(self) -> list[float]:
-        return [length / sum(self._usual_lengths) for length in self._usual_lengths]
+    def _lengths(self, total: int) -> list[int]:
+        """Of each stage. There are one or two."""
+        usual, last = self._usual_lengths, self.stages[-1]
+        if len(usual) == 1:
+            return [total]
+        count = round(total * usual[-1] / sum(usual))
+        if last.fixed_length and (count := min(usual[-1], total // 2)) < usual[-1]:
+            logger.warning(f"the {last.name} stage gets {count} updates, and needs {usual[-1]}")
+        return [total - count, count]
 
     def _train(self, stage: recipe.Stage, updates: int, start: str | None) -> None:
         work, folder = self.work, self.work.path / stage.name
@@ -128,5 +131,5 @@ class Training:
             - (time.monotonic() - began)
             - len(self.stages) * (start_up + 10 * validation)
         )
-        slower = 1 + sum(self._shares[1:]) / 3
+        slower = 1 + sum(self._usual_lengths[1:]) / sum(self._usual_lengths) / 3
         return max(_LEAST_UPDATES, int(0.97 * left / (each * slower)))

@@ -37,6 +37,7 @@ class Stage:
     options: dict[str, object] = field(default_factory=dict)
     model_options: dict[str, object] = field(default_factory=dict)  # for any model that has them
     keep_last: bool = False
+    fixed_length: bool = False  # the stages before it make up a given total
 
 
 TEXT = Stage("text", "cgru_tuned", options={"--weight-decay": 0.2})
@@ -60,6 +61,7 @@ AMBIGUITY = Stage(
         "freeze_embeddings": True,  # or else it learns which nouns the table has
     },
     keep_last=True,  # validation text has almost no ambiguous sentence
+    fixed_length=True,
 )
 AMBIGUOUS_PAIRS = 1.4  # for each real one
 # What takes the place of a text model when a stage needs the image.

@@ -9,13 +9,18 @@ from fairseq_mmvnmt.training.recipe import AMBIGUITY, IMAGES, TEXT, WITH_IMAGE, 
 
 
 def choose_stages(
-    architecture: str | None, start: str | None, has_images: bool, ambiguity: bool
+    architecture: str | None, start: str | None, extractor: str | None, ambiguity: bool
 ) -> list[Stage]:
+    """`extractor` is None with no images, and empty if nothing names it."""
     if architecture is None and start is None:
-        return [TEXT, AMBIGUITY] if ambiguity else [TEXT, IMAGES] if has_images else [TEXT]
+        return [TEXT, AMBIGUITY] if ambiguity else [TEXT] if extractor is None else [TEXT, IMAGES]
     name = architecture or read_one_model(str(start)).description.architecture
     if not ambiguity:
-        return [Stage("model", name)]
+        # CLIP's vectors all point much the same way.
+        centered = (
+            "clip" in (extractor or "") and "image_norm" not in find_architecture(name).defaults
+        )
+        return [Stage("model", name, model_options={"image_norm": "centered"} if centered else {})]
     last = replace(AMBIGUITY, architecture=WITH_IMAGE.get(name, name))
     if find_architecture(last.architecture).image is None:
         raise InputError(f"--ambiguity needs an --arch that takes an image, which {name} does not.")

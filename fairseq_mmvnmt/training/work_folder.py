@@ -22,9 +22,10 @@ class WorkFolder:
     seconds: float = 0  # of training so far
     exported: bool = False
     corpus: str = ""  # a hash of what the data folder is made from
+    photographs: str = ""  # and of what the extracted features are made from
 
     @staticmethod
-    def open(model: Path, corpus: str, job: str, overwrite: bool) -> "WorkFolder":
+    def open(model: Path, photographs: str, corpus: str, job: str, overwrite: bool) -> "WorkFolder":
         """The caller holds the lock."""
         path = model.with_name(f"{model.name}.work")
         earlier = WorkFolder._read(path) if (path / _RECORD).exists() else None
@@ -40,11 +41,13 @@ class WorkFolder:
         if not overwrite and model.exists() and any(model.iterdir()):
             raise InputError(f"{model} exists. Choose another name, or pass --overwrite.")
         if earlier:  # extracting features may have taken hours
-            kept = (DATA, PHOTOGRAPHS, f"{PHOTOGRAPHS}.partial") if earlier.corpus == corpus else ()
+            kept = [f"{PHOTOGRAPHS}.partial"]  # each of its records says what it is of
+            kept += [PHOTOGRAPHS] * (earlier.photographs == photographs)
+            kept += [DATA] * (earlier.corpus == corpus)
             for old in path.iterdir():
                 if old.name not in (*kept, _RECORD):
                     shutil.rmtree(old) if old.is_dir() else old.unlink()
-        (work := WorkFolder(path, job, corpus=corpus)).save()
+        (work := WorkFolder(path, job, corpus=corpus, photographs=photographs)).save()
         return work
 
     def save(self) -> None:

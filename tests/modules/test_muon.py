@@ -20,6 +20,14 @@ def test_orthogonalising_keeps_the_singular_vectors_and_takes_their_values_near_
     assert values.min() > 0.65 and values.max() < 1.2
 
 
+def test_an_overflow_under_a_gradient_scaler_moves_no_weight():
+    layer, scaler = Linear(4, 3), torch.amp.GradScaler("cpu")
+    before = layer.weight.clone()
+    scaler.scale(layer(torch.full((2, 4), torch.inf)).sum()).backward()
+    scaler.step(MuonAndAdam(layer.parameters(), fused=True))
+    assert layer.weight.equal(before)
+
+
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="torch is older than 2.9")
 def test_matrices_move_as_under_torchs_muon_and_the_rest_as_under_adam_also_after_resuming():
     torch.manual_seed(0)

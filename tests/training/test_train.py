@@ -14,6 +14,7 @@ import torch
 
 from fairseq_mmvnmt import Translator
 from fairseq_mmvnmt.training.copying_pairs import copying_pairs
+from fairseq_mmvnmt.training.stages import choose_stages
 from tests.helpers import (
     PEOPLE,
     QUICK,
@@ -127,7 +128,37 @@ def test_photographs_are_extracted_and_a_second_stage_takes_them(text, small_ext
 
     again = f"train {text} {images} -o {tmp_path}/m --updates 30 --latent-dim 3 {QUICK}"
     assert mmvnmt(f"{again} --overwrite --no-such-option") == 1  # which must cost no features
-    assert (tmp_path / "m.work/photographs.h5").exists()
+    extracted = (tmp_path / "m.work/photographs.h5").stat().st_mtime_ns
+    assert mmvnmt(f"{again} --overwrite --no-such-option --seed 2") == 1
+    assert (tmp_path / "m.work/photographs.h5").stat().st_mtime_ns == extracted
+
+
+def test_mending_a_photograph_keeps_the_features_of_the_others(
+    text, small_extractor, tmp_path, capsys, caplog
+):
+    names = [f"{number}.png" for number in range(5)]
+    write_photos(tmp_path, names)
+    (tmp_path / "4.png").write_text("damaged")
+    line = f"train {text} -o {tmp_path}/m --images train={write(tmp_path / 't', names * 60)}"
+    line += " --extractor {} --extractor-weights {} --no-such-option".format(*small_extractor)
+    assert mmvnmt(line) == 1
+    assert "Pass --images valid=LIST too" in capsys.readouterr().err
+    line += f" --images valid={write(tmp_path / 'v', names * 4)}"
+    assert mmvnmt(line) == 1
+    assert "4.png" in capsys.readouterr().err
+    write_photos(tmp_path, ["4.png"])
+    assert mmvnmt(line) == 1
+    assert "resuming: 4 of 5" in caplog.text
+
+
+def test_clips_features_are_centred_except_for_a_papers_model():
+    def norm(architecture, extractor):
+        (stage,) = choose_stages(architecture, None, extractor, ambiguity=False)
+        return stage.model_options.get("image_norm")
+
+    assert norm("gated_fusion", "vit_base_patch32_clip_224.openai+projection") == "centered"
+    assert norm("mmvnmt_paper", "vit_base_patch32_clip_224.openai+projection") is None
+    assert norm("mmvnmt", "resnet50.tv_in1k") is None
 
 
 def test_an_ambiguity_stage_follows_a_transformer_and_keeps_its_embeddings(tmp_path):
@@ -156,7 +187,7 @@ def test_an_ambiguity_stage_follows_a_transformer_and_keeps_its_embeddings(tmp_p
     assert len(made) == 168 and any(line.startswith("A pet") for line in made)
     assert json.loads((work / "data/prepared.json").read_bytes())["invented"] == ["train1"]
     more = f"train --data {work}/data --start-from {tmp_path}/m -o {tmp_path}/more --updates 1"
-    assert mmvnmt(f"{more} --cpu") == 0
+    assert mmvnmt(f"{more} --cpu --lr-scheduler inverse_sqrt --optimizer sgd") == 0
 
 
 def test_a_stage_starts_from_a_model_and_takes_its_sizes(model, tmp_path):
