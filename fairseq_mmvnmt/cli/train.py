@@ -48,6 +48,11 @@ def add_parser(commands: Any) -> None:
         "--skip-unreadable", action="store_true", help="take a damaged photograph for a missing one"
     )
     parser.add_argument("--data", type=Path, help="a prepared folder, instead of the text")
+    parser.add_argument(
+        "--language-model",
+        action="store_true",
+        help="model the text of -t alone, for `rescore --language-model`",
+    )
 
     training = parser.add_argument_group("training")
     length = training.add_mutually_exclusive_group()
@@ -92,6 +97,8 @@ def run(args: argparse.Namespace) -> None:
     from fairseq_mmvnmt.portable.exported import MANIFEST, check_replaceable
     from fairseq_mmvnmt.training.work_folder import WorkFolder
 
+    if args.language_model:
+        _take_target_text(args)
     _check_options(args)
     model = args.output.resolve() if args.output.name in ("", "..") else args.output
     check_replaceable(model)
@@ -99,7 +106,22 @@ def run(args: argparse.Namespace) -> None:
         work = WorkFolder.open(model, *_identities(args, [model, folder]), args.overwrite)
         if not (work.exported and (model / MANIFEST).exists()):
             _train(args, work, model)
-    logger.info(f"{model} is trained. Try: mmvnmt translate --path {model} 'A sentence.'")
+    use = f"translate --path {model} 'A sentence.'"
+    use = f"rescore tune --language-model {model} ..." if args.language_model else use
+    logger.info(f"{model} is trained. Try: mmvnmt {use}")
+
+
+def _take_target_text(args: argparse.Namespace) -> None:
+    """As a corpus whose two languages are one."""
+    from fairseq_mmvnmt.data.folder import FolderRecord
+
+    if not args.target_lang or args.source_lang or args.images or args.features or args.start_from:
+        raise InputError("--language-model takes -t, and no -s, images or --start-from.")
+    args.source_lang = args.target_lang
+    if args.data and not (args.train or args.valid):
+        record = FolderRecord.read(args.data)
+        args.train, args.valid = str(args.data / "train"), str(args.data / "valid")
+        args.data, args.tokenized = None, bool(record and record.tokenized)
 
 
 def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
@@ -110,6 +132,7 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     from fairseq_mmvnmt.training.commands import Commands
     from fairseq_mmvnmt.training.corpus import check_images_are_listed, make_data
     from fairseq_mmvnmt.training.job import Training
+    from fairseq_mmvnmt.training.language_model import make_language_data
     from fairseq_mmvnmt.training.stages import choose_stages
     from fairseq_mmvnmt.training.work_folder import DATA
 
@@ -117,7 +140,10 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
     choose = partial(choose_stages, args.arch, args.start_from, ambiguity=bool(table))
     choose(None)  # a faulty choice shows before hours of extraction
     last_data = data = args.data or work.path / DATA
-    languages = (args.source_lang, args.target_lang) if args.source_lang else folder_languages(data)
+    if args.language_model and not data.exists():
+        make_language_data(corpus_inputs(args)[0], data)
+    given = args.source_lang and not args.language_model
+    languages = (args.source_lang, args.target_lang) if given else folder_languages(data)
     if table:
         table.check_languages(languages)
     if not (args.data or data.exists()):
@@ -146,7 +172,7 @@ def _check_options(args: argparse.Namespace) -> None:
     if bool(args.data) == bool(corpus):
         raise InputError("Pass the text, as --train and --valid, or else a prepared --data folder.")
     if bool(args.source_lang) != bool(args.target_lang) or not (args.source_lang or args.data):
-        raise InputError("Pass both languages, as -s and -t.")
+        raise InputError("Pass both languages, as -s and -t, or -t with --language-model.")
     if args.start_from and not args.data:
         raise InputError("--start-from needs --data, a folder with that model's subwords.")
     if args.ambiguity and not (args.images or args.features or args.data):

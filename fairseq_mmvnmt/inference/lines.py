@@ -14,6 +14,7 @@ from fairseq_mmvnmt.inference.doubts import doubts_of
 from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.examples import Examples, Progress
 from fairseq_mmvnmt.portable.model import Conditions
+from fairseq_mmvnmt.text.no_source import NO_SOURCE
 from fairseq_mmvnmt.text.sentences import split_sentences
 
 
@@ -71,6 +72,8 @@ def translate_lines(
     count, length_penalty = search.count, search.length_penalty
     if min(count, search.beam) < 1:
         raise InputError("A beam and an n-best list must hold at least one translation.")
+    if engine.source.language == NO_SOURCE:
+        raise InputError("This is a language model. It scores text, and cannot translate.")
     owners = [number for number, line in enumerate(lines) for _ in line]
     sources = [sentence.tokens for line in lines for sentence in line]
     z = None if search.z is None else search.z[owners]

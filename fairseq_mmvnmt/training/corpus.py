@@ -38,29 +38,12 @@ def make_data(
     text: TextInputs, images: ImageInputs, extraction: Extraction, seed: int, data: Path
 ) -> None:
     """`data` appears only when it is whole. A rerun extracts only the photographs that are left."""
-    if "valid" not in text.prefixes or "train" not in text.prefixes:
-        raise InputError("Training needs --train and --valid, or a prepared folder as --data.")
-    further = sorted(split for split in text.prefixes if is_training(split) and split != "train")
-    if set(further) != {f"train{n}" for n in range(1, len(further) + 1)}:
-        raise InputError(
-            f"fairseq reads train1, train2 and so on with no gap, not {', '.join(further)}."
-        )
+    text = with_recipes_subwords(text)
     listed = {*images.lists, *images.split_features}
-    if images.lists and (lacking := {"train", "valid", *further} - listed):
+    if images.lists and (lacking := {"valid", *filter(is_training, text.prefixes)} - listed):
         raise InputError(
             f"Pass --images {min(lacking)}=LIST too. An empty line in it stands for no image."
         )
-    pairs = 0
-    characters: set[str] = set()
-    for path in find_files(text, "train").values():
-        for pairs, line in enumerate(read_lines(path), 1):  # noqa: B007 (it counts them)
-            characters.update(line)
-    text = replace(
-        text,
-        vocabulary=text.vocabulary or recipe.subwords(pairs, len(characters)),
-        case_marks=not (text.tokenize or text.tokenized),
-        split_digits=True,
-    )
     with scratch_folder(data.parent) as scratch:
         if images.lists and not (images.features or images.split_features):
             prepare(text, ImageInputs(), scratch / "text")  # a fault shows before hours of work
@@ -74,6 +57,28 @@ def make_data(
         logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
         add_training_pairs(scratch / "data", text.source, text.target, made, invented=True)
         (scratch / "data").replace(data)
+
+
+def with_recipes_subwords(text: TextInputs) -> TextInputs:
+    """Also checks that it has the splits that training needs."""
+    if "valid" not in text.prefixes or "train" not in text.prefixes:
+        raise InputError("Training needs --train and --valid, or a prepared folder as --data.")
+    further = sorted(split for split in text.prefixes if is_training(split) and split != "train")
+    if set(further) != {f"train{n}" for n in range(1, len(further) + 1)}:
+        raise InputError(
+            f"fairseq reads train1, train2 and so on with no gap, not {', '.join(further)}."
+        )
+    pairs = 0
+    characters: set[str] = set()
+    for path in find_files(text, "train").values():
+        for pairs, line in enumerate(read_lines(path), 1):  # noqa: B007 (it counts them)
+            characters.update(line)
+    return replace(
+        text,
+        vocabulary=text.vocabulary or recipe.subwords(pairs, len(characters)),
+        case_marks=not (text.tokenize or text.tokenized),
+        split_digits=True,
+    )
 
 
 def check_images_are_listed(data: Path) -> None:
