@@ -1,18 +1,20 @@
 """A fairseq plugin that translates a sentence with its image, and rescores n-best lists."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairseq_mmvnmt.inference.translator import Translator
+    from fairseq_mmvnmt.rescoring.one_step import Translator
+    from fairseq_mmvnmt.rescoring.rescorer import Rescorer
 
-__all__ = ["Translator", "__version__"]
+__all__ = ["Rescorer", "Translator", "__version__"]
 __version__ = "0.3.0"
+
+_MODULES = {"Translator": "rescoring.one_step", "Rescorer": "rescoring.rescorer"}
 
 
 def __getattr__(name: str) -> Any:
-    """`Translator` brings in torch, so it is imported on first use."""
-    if name != "Translator":
+    """These bring in torch or NumPy, so they are imported on first use."""
+    if name not in _MODULES:
         raise AttributeError(name)
-    from fairseq_mmvnmt.inference.translator import Translator
-
-    return Translator
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,4 +1,7 @@
-"""All that a user's own module needs in order to add a model; see `docs/extending.md`."""
+"""All that a user's own module needs in order to add a model or a rescoring feature.
+
+See `docs/extending.md`.
+"""
 
 import re
 import sys
@@ -23,12 +26,16 @@ from fairseq_mmvnmt.modules.options import flag, option, rate, width
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES, Architecture
 from fairseq_mmvnmt.portable.description import TrainingFacts
 from fairseq_mmvnmt.registration import register
+from fairseq_mmvnmt.rescoring.catalogue import add_feature
+from fairseq_mmvnmt.rescoring.feature import Chunk, Feature
 
 __all__ = [
     "CGRU",
     "Backbone",
+    "Chunk",
     "Decoded",
     "Encoded",
+    "Feature",
     "Fused",
     "FusionOptions",
     "ImageFusion",
@@ -41,6 +48,7 @@ __all__ = [
     "Widths",
     "Words",
     "add_architecture",
+    "add_feature",
     "option",
     "rate",
     "width",

@@ -3,6 +3,7 @@
 import argparse
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import add_output_file
@@ -23,6 +24,12 @@ def add_parser(commands: Any) -> None:
     add_path(parser).add_argument(
         "--extractor", metavar="NAME", help="what made its features, if it does not record that"
     )
+    parser.add_argument(
+        "--weights",
+        type=Path,
+        metavar="W.json",
+        help="from `rescore tune` on this model's lists; the folder then rescores what it finds",
+    )
     add_output_file(parser, "MODEL")
 
 
@@ -41,4 +48,11 @@ def run(args: argparse.Namespace) -> None:
                 logger.warning("the model cannot take photographs, as no --extractor is recorded")
             facts = replace(model.description.facts, image_extractor=extractor or "")
             model.description = replace(model.description, facts=facts)
-    export(bundle, args.output, args.overwrite)
+    if args.weights is None:
+        export(bundle, args.output, args.overwrite)
+        return
+    from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+    from fairseq_mmvnmt.rescoring.packing import export_with_weights
+
+    members = [HashedFile.of_model(location, args.data) for location in args.path]
+    export_with_weights(bundle, members, args.weights, args.output, args.overwrite)

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 from fairseq_mmvnmt.cli import models
 from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.arriving_lines import arriving_lines, stdin_is_a_stream
-from fairseq_mmvnmt.cli.images import input_images, repeated_images
+from fairseq_mmvnmt.cli.images import image_source, input_images, repeated_images
 from fairseq_mmvnmt.cli.kept_output import print_chunks, write_chunks
 from fairseq_mmvnmt.cli.output import add_output
 from fairseq_mmvnmt.errors import InputError, as_lines_of
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.images.sentences import SentenceImages, ServedImages
+    from fairseq_mmvnmt.rescoring.one_step import CommandImages, Rescoring
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,11 @@ def add_parser(commands: Any) -> None:
     search.add_argument(
         "--scale", type=float, default=1, help="with --samples, times z's deviation (default: 1)"
     )
+    search.add_argument(
+        "--no-rescore",
+        action="store_true",
+        help="ignore the rescoring weights in the model's folder",
+    )
     add_output(parser)
 
 
@@ -77,7 +83,29 @@ class _Job:
 
     @cached_property
     def _translator(self) -> Any:
-        return models.load_translator(self._args)
+        from fairseq_mmvnmt.images.source import ImageSource
+
+        translator = models.load_translator(self._args)
+        blind = not translator.engine.image_needs(translator.conditions)
+        if blind and self._rescoring and self._rescoring.reads_photographs:
+            return replace(translator, image_source=ImageSource())  # they are the rescorer's alone
+        return translator
+
+    @cached_property
+    def _rescoring(self) -> "Rescoring | None":
+        from fairseq_mmvnmt.rescoring.one_step import Rescoring
+
+        args = self._args
+        return None if args.no_rescore or args.samples else Rescoring.held_by(args.path)
+
+    @cached_property
+    def _rescorers_images(self) -> "CommandImages":
+        from fairseq_mmvnmt.rescoring.one_step import CommandImages
+
+        args, device = self._args, str(self._translator.engine.device)
+        count = None if self._lines is None else len(self._lines)
+        source = image_source(args, device)
+        return CommandImages(source, self._photos, args.input, count, args.image_mode)
 
     @cached_property
     def _needs(self) -> Any:
@@ -95,7 +123,8 @@ class _Job:
         ]
         search = args.beam, args.lenpen, args.nbest, args.samples, args.scale, args.tokenized
         model = translator.conditions, translator.engine.fingerprint()
-        parts = self._lines, self._photos, images, search, model
+        rescoring = self._rescoring and self._rescoring.identity(self._rescorers_images)
+        parts = self._lines, self._photos, images, search, model, rescoring
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def chunks(self, done: int) -> Iterator[tuple[int, list[str]]]:
@@ -181,7 +210,12 @@ class _Job:
         photos = [[photo] for photo in self._photos] or [[]]
         repeated = [line for line in encoded for _ in photos]
         search = Search(count, args.beam, args.lenpen, progress)
-        found = translator.search(repeated, images, search, scale)
+        if self._rescoring:
+            texts = [line for line in lines for _ in photos]
+            shown = self._rescorers_images.of_lines(first, len(lines))
+            found = self._rescoring.search(translator, texts, images, search, *shown)
+        else:
+            found = translator.search(repeated, images, search, scale)
         labels = itertools.product(range(first, first + len(lines)), photos)
         printed = []
         for (number, photo), translations in zip(labels, found, strict=True):

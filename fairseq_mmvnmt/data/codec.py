@@ -70,11 +70,11 @@ class Codec:
         lines = list(map(self.vocabulary.text, sentences))
         if self.casing:
             return list(map(self.casing.restore, lines))
-        return (
-            list(detokenize(lines, self.language))
-            if self.multi30k_form and not as_stored
-            else lines
-        )
+        return lines if as_stored else self.untokenized(lines)
+
+    def untokenized(self, stored: list[str]) -> list[str]:
+        """Translations in the training text's form, as `decode` gives them to read."""
+        return list(detokenize(stored, self.language)) if self.multi30k_form else stored
 
     def decode_words(self, words: Sequence[Tokens], as_stored: bool) -> list[str]:
         """Each word of one sentence."""

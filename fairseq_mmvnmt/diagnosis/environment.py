@@ -37,6 +37,7 @@ def examine_environment() -> Iterator[Finding]:
         yield check("commands", _commands, "Activate this environment.", optional=True)
     for_images = functools.partial(_imports, _FOR_IMAGES)
     yield check("photographs", for_images, f"{_REINSTALL} '.[images]'", optional=True)
+    yield check("pretrained", _pretrained, f"{_REINSTALL} '.[pretrained]'", optional=True)
     yield check("serve", _gradio, f"{_REINSTALL} '.[serve]'", optional=True)
 
 
@@ -49,6 +50,12 @@ def _imports(names: str) -> str:
 def _gradio() -> str:
     """It is not imported, which takes seconds."""
     return f"gradio {metadata.version('gradio')}"
+
+
+def _pretrained() -> str:
+    return ", ".join(
+        f"{n} {metadata.version(n)}" for n in ("transformers", "sentence-transformers")
+    )
 
 
 def _torch() -> str:

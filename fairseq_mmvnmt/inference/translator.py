@@ -202,7 +202,7 @@ class Translator:
             found = images
         else:
             images = [None] * len(sentences) if images is None else images
-            _check_count(sentences, images, "images")
+            check_count(sentences, images, "images")
             if not needs and any(image is not None for image in images):
                 self.engine.check_images_apply()
                 logger.warning(UNREAD)
@@ -235,14 +235,14 @@ class Translator:
         images: Images,
         with_posterior: bool = False,
     ) -> Examples:
-        _check_count(sentences, translations, "translations")
+        check_count(sentences, translations, "translations")
         served = self.served(sentences, images, with_posterior)
         source, target = self.engine.source, self.engine.target
         target.style.check_case(translations, "the translations")
         return Examples(source.encode(sentences), served, target.encode(translations))
 
 
-def _check_count(sentences: Sequence[str], others: Sequence[object], name: str) -> None:
+def check_count(sentences: Sequence[str], others: Sequence[object], name: str) -> None:
     if (
         isinstance(sentences, str)
         or isinstance(others, str | bytes | os.PathLike)

@@ -31,7 +31,9 @@ VERSION = 1
 MANIFEST = "model.json"
 _VOCABULARIES = "vocabularies.json"
 _WEIGHTS = "weights-{}.safetensors"
+RESCORING, MAPPING, SCORERS = "rescoring.json", "rescoring.npz", "scorers"
 FILE_PATTERNS = [MANIFEST, _VOCABULARIES, SUBWORDS, BPE_CODES, CASING, _WEIGHTS.format("*")]
+FILE_PATTERNS += [RESCORING, MAPPING, SCORERS, f"{SCORERS}/*"]
 
 
 def export(bundle: Bundle, path: Path, overwrite: bool) -> None:
@@ -48,8 +50,8 @@ def check_replaceable(path: Path) -> None:
             raise InputError(f"{path} holds {old.name}, which no export wrote, so it is kept.")
 
 
-def write_exported(bundle: Bundle, folder: Path) -> None:
-    """Fill the empty `folder`."""
+def write_exported(bundle: Bundle, folder: Path, rescores: bool = False) -> None:
+    """Fill the empty `folder`. If it `rescores`, the caller then adds the files for that."""
     sides = {"source": bundle.source, "target": bundle.target}
     shared = {}
     for number, model in enumerate(bundle.models, 1):
@@ -74,6 +76,7 @@ def write_exported(bundle: Bundle, folder: Path) -> None:
             {"description": model.description.to_config(), "shared_weights": shared[number]}
             for number, model in enumerate(bundle.models, 1)
         ],
+        **({"rescores": True} if rescores else {}),
         "sha256": {path.name: sha256(path) for path in sorted(folder.iterdir())},
     }
     (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
@@ -82,6 +85,16 @@ def write_exported(bundle: Bundle, folder: Path) -> None:
 def read_exported(folder: Path) -> Bundle:
     with manifest_of(folder) as manifest:
         return _read(folder, manifest)
+
+
+def rescoring_of(folder: Path) -> Path | None:
+    """Its weights file, if it was exported with one."""
+    with manifest_of(folder) as manifest:
+        if not manifest.get("rescores"):
+            return None
+    if not (folder / RESCORING).is_file():
+        raise InputError(f"{folder} lacks {RESCORING}. Copy the whole folder, or export it again.")
+    return folder / RESCORING
 
 
 @contextmanager

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.rescoring.features import FeatureSources, with_features
+from fairseq_mmvnmt.rescoring.columns import Candidates, Scored
+from fairseq_mmvnmt.rescoring.feature import Columns
 from fairseq_mmvnmt.rescoring.list_profiles import Profiler
-from fairseq_mmvnmt.rescoring.model_features import Columns
 from fairseq_mmvnmt.rescoring.weights import Weights
 from fairseq_mmvnmt.text.nbest.merging import Sentence
-from fairseq_mmvnmt.text.nbest.reading import name_of
 
 _REASONS = 5
 
@@ -51,11 +50,14 @@ class Ranking:
             yield "    " + ", ".join(f"{name} {gaps[name]:+.3f}" for name in largest)
 
 
-def rankings(sources: FeatureSources, weights: Weights) -> Iterator[Ranking]:
-    from_lists = weights.weights.keys() != {"cosine"}
-    lists = sources.inputs
-    profiler = Profiler(list(map(name_of, lists.lists)), weights.lists, lists.check_order)
-    for sentence, columns in profiler.watch(with_features(sources, from_lists)):
+def rankings(candidates: Candidates, weights: Weights, check_order: bool) -> Iterator[Ranking]:
+    """Lists unlike those of the tuning are refused."""
+    profiler = Profiler(candidates.list_names, weights.lists, check_order)
+    return ranked(profiler.watch(candidates.scored(weights.features, weights.reads_lists)), weights)
+
+
+def ranked(scored: Scored, weights: Weights) -> Iterator[Ranking]:
+    for sentence, columns in scored:
         if missing := sorted(weights.weights.keys() - columns.keys() - set(weights.optional)):
             raise InputError(
                 f"The weights need {', '.join(missing[:5])}, which sentence {sentence.number} "

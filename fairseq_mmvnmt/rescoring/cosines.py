@@ -29,22 +29,17 @@ def candidate_vectors(encoder: SentenceEncoder, chunk: Sequence[Sentence]) -> Te
     return encoder.of_text([text for sentence in chunk for text in sentence.texts])
 
 
-def mapped_cosines(
-    mapping: Mapping, sources: Tensor, candidates: Tensor, chunk: Sequence[Sentence]
-) -> list[Array]:
-    """For each sentence, each candidate's cosine with the mapped source."""
+def mapped_cosines(mapping: Mapping, sources: Tensor, candidates: Tensor) -> Array:
+    """Each candidate's cosine with its mapped source. Both have a row for each candidate."""
     aims = apply_layers(mapping.source_layers, sources)
-    return _cosines(aims, apply_layers(mapping.target_layers, candidates), chunk)
+    return F.cosine_similarity(aims, apply_layers(mapping.target_layers, candidates)).numpy()
 
 
 def reference_cosines(
     encoder: SentenceEncoder, candidates: Tensor, chunk: Sequence[Sentence]
 ) -> list[Array]:
-    """The same with the reference's own vector, or the mean direction of several."""
+    """For each sentence, the same with the reference's vector, or the mean direction of several."""
     vectors = encoder.of_text([text for sentence in chunk for text in sentence.references])
-    return _cosines(F.normalize(vectors).unflatten(0, (len(chunk), -1)).mean(1), candidates, chunk)
-
-
-def _cosines(aims: Tensor, candidates: Tensor, chunk: Sequence[Sentence]) -> list[Array]:
+    aims = F.normalize(F.normalize(vectors).unflatten(0, (len(chunk), -1)).mean(1))
     by_sentence = F.normalize(candidates).split([len(sentence.texts) for sentence in chunk])
-    return [(rows @ aim).numpy() for rows, aim in zip(by_sentence, F.normalize(aims), strict=True)]
+    return [(rows @ aim).numpy() for rows, aim in zip(by_sentence, aims, strict=True)]

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class HashedFile:
             return HashedFile.of(path / MANIFEST, data)
         return HashedFile.of(path, require_data(path, data))
 
+    @cached_property
     def identity(self) -> str:
         """Changes with anything that changes how the checkpoint reads or scores text."""
         files = [*sorted(self.data.glob("dict.*.txt")), self.data / SUBWORDS, self.data / BPE_CODES]
@@ -49,13 +51,19 @@ class HashedFile:
     @staticmethod
     def checked(stored: Any, owner: Path) -> "HashedFile":
         """What `owner` names, which must be as it was."""
-        home = owner.resolve().parent
+        home = home_of(owner, stored["path"])
         path, data = (Path(os.path.normpath(home / stored[k])) for k in ("path", "data"))
         if not path.is_file():
             raise InputError(f"{owner} needs {path}, which does not exist.")
         if sha256(path) != stored["sha256"]:
             raise InputError(f"{path} has changed since {owner} was made. Make that again.")
         return HashedFile(path, stored["sha256"], data)
+
+
+def home_of(owner: Path, relative: str) -> Path:
+    """The folder from which a path in `owner` starts. In the hub's cache, each file is a link."""
+    home = owner.resolve().parent
+    return home if (home / relative).exists() or not owner.is_symlink() else owner.parent.resolve()
 
 
 def check_opposite(forward: HashedFile, backward: HashedFile) -> None:

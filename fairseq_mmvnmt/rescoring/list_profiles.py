@@ -32,6 +32,7 @@ class ListProfile:
     name_words: list[str]  # that its file's name has, and no other list's
     # For each earlier list, how far this one's traits lie above that one's, in standard errors.
     contrasts: list[dict[str, float]]
+    size: int  # the most candidates that a sentence has; 0 in version 2
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "ListProfile":
@@ -44,6 +45,7 @@ class ListProfile:
             list(map(str, fields["features"])),
             list(map(str, fields["name_words"])),
             [{trait: float(z) for trait, z in row.items()} for row in fields["contrasts"]],
+            int(fields.get("size", 0)),
         )
 
 
@@ -57,6 +59,7 @@ class Profiler:
         self._features: list[dict[str, int]] = [defaultdict(int) for _ in names]
         # For two lists and a trait, the sum of their differences and that of the squares.
         self._sums: dict[tuple[int, int], dict[str, tuple[float, float]]] = defaultdict(dict)
+        self._sizes = [0] * len(names)
         self._last = Sentence(-1, [], [])
 
     def watch(self, featured: Featured) -> Iterator[tuple[Sentence, dict[str, Any]]]:
@@ -76,6 +79,7 @@ class Profiler:
                 [name for name, seen in self._features[k].items() if seen > last.number],
                 sorted(words[k].difference(*words[:k], *words[k + 1 :]) if words[1:] else ()),
                 [{t: _standard_errors(*s) for t, s in self._sums[j, k].items()} for j in range(k)],
+                self._sizes[k],
             )
             for k in range(len(last.systems))
         ]
@@ -84,6 +88,7 @@ class Profiler:
         self._last, traits = sentence, []
         for k, entries in enumerate(sentence.systems):
             prefix, (best, *second) = f"list{k + 1}.", itertools.islice(entries, 2)
+            self._sizes[k] = max(self._sizes[k], len(entries))
             own = {
                 feature: float(values[best])
                 for name, values in columns.items()

@@ -9,6 +9,7 @@ import numpy as np
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu, corpus_score
 from fairseq_mmvnmt.rescoring import cosines
+from fairseq_mmvnmt.rescoring.feature import Chunk, Context, Feature
 from fairseq_mmvnmt.rescoring.mapping import Mapping
 from fairseq_mmvnmt.text.nbest.merging import Sentence, in_chunks
 
@@ -20,25 +21,33 @@ _BAR = 40
 
 
 def paper_table(
-    sentences: Iterator[Sentence], mappings: Sequence[Mapping], bleu: CandidateBleu
+    sentences: Iterator[Sentence],
+    mappings: Sequence[Mapping],
+    features: Sequence[Feature],
+    context: Context,
+    bleu: CandidateBleu,
 ) -> Iterator[str]:
-    """Markdown. Each sentence has an SMT list and then an NMT list."""
+    """Markdown. Each sentence has an SMT list and then an NMT list. Each feature has a row."""
     if len({(m.forward.sha256, m.backward.sha256, m.pooling) for m in mappings}) > 1:
         raise InputError("The mappings of one table must share their checkpoints and pooling.")
     if len({mapping.kind for mapping in mappings}) < len(mappings):
         raise InputError("The mappings of one table must be of different kinds.")
-    source, target = cosines.encoders_of(mappings[0])
+    encoders = cosines.encoders_of(mappings[0]) if mappings else None
     totals: dict[str, Any] = defaultdict(lambda: np.zeros((len(_COLUMNS), 10), np.int64))
     agreements: dict[str, list[bool]] = defaultdict(list)
     own_bests, longest = [], 0
     for chunk in in_chunks(sentences):
-        sources = source.of_text([sentence.source for sentence in chunk])
-        candidates = cosines.candidate_vectors(target, chunk)
-        methods = {"reference vector": cosines.reference_cosines(target, candidates, chunk)}
-        for mapping in mappings:
-            methods[f"{mapping.kind} map"] = cosines.mapped_cosines(
-                mapping, sources, candidates, chunk
-            )
+        flat, ends = Chunk.of(chunk, context), np.cumsum([len(one.texts) for one in chunk])
+        methods, by_candidate = {}, {}
+        if encoders:
+            source, target = encoders
+            sources, candidates = source.of_text(flat.sources), target.of_text(flat.candidates)
+            methods["reference vector"] = cosines.reference_cosines(target, candidates, chunk)
+            for one in mappings:
+                by_candidate[f"{one.kind} map"] = cosines.mapped_cosines(one, sources, candidates)
+        for feature in features:
+            by_candidate[feature.name.replace("_", " ")] = feature.columns(flat)[feature.name]
+        methods |= {name: np.split(values, ends[:-1]) for name, values in by_candidate.items()}
         for i, sentence in enumerate(chunk):
             counts = bleu.statistics(sentence.texts, sentence.references)
             scores = bleu.sentence_scores(counts)

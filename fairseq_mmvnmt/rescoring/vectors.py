@@ -28,7 +28,8 @@ class SentenceEncoder:
         return stored_sentences(data, split, self.model.source, self.model.target.language, most)
 
     def of_text(self, sentences: Sequence[str]) -> Tensor:
-        return self.vectors(self.model.source.encode(sentences))
+        rows = {text: row for row, text in enumerate(dict.fromkeys(sentences))}
+        return self.vectors(self.model.source.encode([*rows]))[[rows[text] for text in sentences]]
 
     def vectors(self, sentences: Sequence[Tokens]) -> Tensor:
         """(sentences, width)."""

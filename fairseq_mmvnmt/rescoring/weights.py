@@ -1,43 +1,53 @@
-"""The weights file: all that `rescore apply` needs beside the lists and the source."""
+"""The weights file: all that `rescore apply` needs beside the lists, the source and the images."""
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from fairseq_mmvnmt.errors import InputError, check_version
-from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
+from fairseq_mmvnmt.rescoring.catalogue import find_feature
+from fairseq_mmvnmt.rescoring.feature import Feature
 from fairseq_mmvnmt.rescoring.list_profiles import ListProfile
 from fairseq_mmvnmt.text.form.description import TextForm
 
-VERSION = 2
-
-
-@dataclass(frozen=True)
-class Models:
-    forward: Sequence[HashedFile] = ()  # an ensemble, if several
-    backward: Sequence[HashedFile] = ()
-    mapping: HashedFile | None = None
-
-    def used_by(self, features: Iterable[str]) -> "Models":
-        kinds = {name.partition(".")[0] for name in features}
-        return Models(
-            self.forward if "forward" in kinds else (),
-            self.backward if "backward" in kinds else (),
-            self.mapping if "cosine" in kinds else None,
-        )
+VERSION = 3
 
 
 @dataclass(frozen=True)
 class Weights:
-    weights: dict[str, float]  # for each feature
-    optional: Sequence[str]  # sparse features, which count as 0 where a list leaves them out
-    models: Models
+    weights: dict[str, float]  # for each column
+    features: Sequence[Feature]
     top: Sequence[int | None]  # for each list
-    unescape: bool
+    optional: Sequence[str] = ()  # sparse columns, which count as 0 where a list leaves them out
+    unescape: bool = False
     per_sentence: Sequence[int | None] = ()  # for each list; version 1 has neither of these
     lists: Sequence[ListProfile] = ()
+
+    @staticmethod
+    def alone(features: Sequence[Feature], top: Sequence[int | None]) -> "Weights":
+        """With which one feature chooses. The earlier candidate wins a tie."""
+        if len(features) != 1:
+            raise InputError(
+                f"Without weights, one feature chooses, not {len(features)}. "
+                "`mmvnmt rescore tune` weighs several."
+            )
+        return Weights({features[0].name: 1}, features, top)
+
+    def in_use(self) -> "Weights":
+        """Without the columns whose weight is 0, and the features that have no other."""
+        return replace(self, weights={n: w for n, w in self.weights.items() if w})._trimmed()
+
+    def _trimmed(self) -> "Weights":
+        named = {name.partition(".")[0] for name in self.weights}
+        return replace(self, features=[one for one in self.features if one.name in named])
+
+    @property
+    def reads_lists(self) -> bool:
+        """Whether it needs more of the lists than their texts."""
+        return bool(self.lists or self.weights.keys() - {one.name for one in self.features})
 
     @property
     def spelling(self) -> TextForm:
@@ -47,16 +57,14 @@ class Weights:
         return replace(first, composed=any(form.composed for form in forms) or None)
 
     def save(self, path: Path, home: Path) -> None:
-        models = self.models
+        """A feature that has no weight is left out, so that its model is not needed again."""
         fields = {
             "version": VERSION,
             "top": self.top,
             "unescape": self.unescape,
             "per_sentence": self.per_sentence,
             "lists": list(map(asdict, self.lists)),
-            "forward": [member.stored(home) for member in models.forward],
-            "backward": [member.stored(home) for member in models.backward],
-            "mapping": models.mapping and models.mapping.stored(home),
+            "features": {one.name: one.stored(home) for one in self._trimmed().features},
             "optional": self.optional,
             "weights": self.weights,
         }
@@ -67,9 +75,8 @@ class Weights:
         try:
             fields = json.loads(path.read_bytes())
             check_version(fields["version"], VERSION, path)
+            fields = _migrated(fields)
             weights = {name: float(weight) for name, weight in fields["weights"].items()}
-            if fields["version"] == 1:
-                fields |= {"per_sentence": [], "lists": []}
             top, per_sentence = (
                 [None if count is None else int(count) for count in fields[option]]
                 for option in ("top", "per_sentence")
@@ -81,17 +88,26 @@ class Weights:
                 n is not None and n < 1 for n in top + per_sentence
             ):
                 raise ValueError("a number is out of range")
-            forward, backward = (
-                [HashedFile.checked(member, path) for member in fields[side]]
-                for side in ("forward", "backward")
-            )
-            mapping = fields["mapping"] and HashedFile.checked(fields["mapping"], path)
-            models = Models(forward, backward, mapping)
+            features = [
+                find_feature(name, path).restored(stored, path)
+                for name, stored in fields["features"].items()
+            ]
             optional, unescape = list(fields["optional"]), fields["unescape"]
-            return Weights(weights, optional, models, top, unescape, per_sentence, lists)
+            return Weights(weights, features, top, optional, unescape, per_sentence, lists)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is not a weights file from `mmvnmt rescore tune`: {error!r}."
             ) from None
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields["version"] < 2:
+        fields |= {"per_sentence": [], "lists": []}
+    if fields["version"] < 3:  # which had three fixed places for features
+        features = {s: {"members": fields[s]} for s in ("forward", "backward") if fields[s]}
+        if fields["mapping"]:
+            features["cosine"] = {"mapping": fields["mapping"]}
+        fields["features"] = features
+    return fields

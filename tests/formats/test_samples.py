@@ -140,6 +140,12 @@ def test_weights_that_know_their_lists_choose_as_they_did(capsys):
     assert "list 1 of the tuning was a moses list" in capsys.readouterr().err
 
 
+def test_weights_that_list_their_features_choose_as_they_did(capsys):
+    inputs = "--nbest mmvnmt-2.nbest --source data/valid.en --images data/valid.images"
+    assert mmvnmt(f"rescore apply {inputs} --weights weights-3.json") == 0
+    assert capsys.readouterr().out == Path("weights-3.chosen").read_text(encoding="utf-8")
+
+
 def test_an_ambiguity_table_makes_the_pairs_that_it_made():
     sources = ["A man rests.", "A woman sings.", "A woman waits."]
     targets = ["Un homme dort.", "Une femme chante.", "Une femme enceinte attend."]

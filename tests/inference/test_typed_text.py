@@ -11,9 +11,9 @@ from unittest import mock
 import pytest
 import torch
 
-from fairseq_mmvnmt import Translator
 from fairseq_mmvnmt.cli import translate as command_module
 from fairseq_mmvnmt.inference.doubts import loops
+from fairseq_mmvnmt.inference.translator import Translator
 from fairseq_mmvnmt.text.sentences import split_sentences
 from fairseq_mmvnmt.text.vocabulary import EOS
 from tests.helpers import command, mmvnmt, write

@@ -99,7 +99,7 @@ def test_one_list_and_no_mapping_prints_the_systems_own_best(trained, translate,
         (f"{APPLY} --mapping forward.pt", "is not a mapping"),
         (f"{APPLY} -o data/test.en", "exists"),
         (f"{APPLY} --nbest nothing -o new", "nothing: No such file"),
-        ("rescore apply --nbest moses.gz --nbest moses.gz", "need --weights or --mapping"),
+        ("rescore apply --nbest moses.gz --nbest moses.gz", "need --weights or a feature"),
         (
             "rescore map --data data --forward forward.pt --backward forward.pt -o new",
             "must translate de-en",
@@ -206,6 +206,6 @@ def test_tuning_checks_directions_and_keeps_only_the_models_that_it_uses(moved, 
 
 
 def test_the_caches_key_follows_the_subwords(moved):
-    before = HashedFile.of(Path("forward.pt"), Path("data")).identity()
+    before = HashedFile.of(Path("forward.pt"), Path("data")).identity
     Path("data/sentencepiece.model").write_bytes(b"other")
-    assert HashedFile.of(Path("forward.pt"), Path("data")).identity() != before
+    assert HashedFile.of(Path("forward.pt"), Path("data")).identity != before

@@ -52,7 +52,46 @@ def test_cross_validation_shows_that_noise_gains_nothing(capsys):
     printed = capsys.readouterr().out
     _, fitted, held_out, _ = map(float, re.findall(r"^ *(\S+)", printed, re.M))
     assert fitted > held_out + 2
-    assert "no gain is shown" in printed
+    assert "no gain is shown, so the weights keep list1's own choice" in printed
+    choices = []
+    for weights in ("--weights w.json", ""):
+        assert mmvnmt(f"rescore apply --nbest test {weights}") == 0
+        choices.append(capsys.readouterr().out)
+    assert choices[0] == choices[1]
+
+
+def write_short_system(name, extra):
+    """Its bests have 20 words, of which some are wrong, and the references `extra` more."""
+    draws, lines, references = random.Random(name), [], []
+    for i in range(150):
+        words = [f"w{draws.randrange(999)}" for _ in range(20 + extra)]
+        references.append(" ".join(words))
+        for rank, length in enumerate([20, 19, 20, 21, 21, 19]):
+            wrong = draws.randrange(4)
+            text = " ".join([f"x{rank}"] * wrong + [*words, "y", "z"][wrong:length])
+            lines.append(f"{i} ||| {text} ||| errors= {draws.gauss(wrong, 1)} ||| -{rank}")
+    write_lines(Path(name), lines), write_lines(Path(f"{name}.ref"), references)
+
+
+def test_the_output_keeps_the_systems_length_and_gains_on_shorter_references(capsys, caplog):
+    write_short_system("dev", 1), write_short_system("test", -1)
+    references = [Path("test.ref").read_text().splitlines()]
+    lengths, scores = {}, {}
+    for option in ("", "--free-length"):
+        assert mmvnmt(f"{TUNE} --overwrite {option}") == 0
+        capsys.readouterr()
+        assert mmvnmt("rescore apply --nbest test --weights w.json") == 0
+        chosen = capsys.readouterr().out.splitlines()
+        lengths[option] = sum(len(line.split()) for line in chosen) / 150
+        scores[option] = sacrebleu.corpus_bleu(chosen, references).score
+    firsts = [found.entries[0].text for found in read_nbest(Path("test"))]
+    assert lengths[""] == pytest.approx(20, abs=0.15)
+    assert lengths["--free-length"] > 20.5
+    assert (
+        scores[""]
+        > max(scores["--free-length"], sacrebleu.corpus_bleu(firsts, references).score) + 1
+    )
+    assert "list1 is 4.8% shorter than the references" in caplog.text
 
 
 def test_a_users_column_follows_the_merged_candidates(capsys):

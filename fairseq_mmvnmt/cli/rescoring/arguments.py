@@ -2,14 +2,11 @@
 
 import argparse
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairseq_mmvnmt.cli.arguments import by_name, positive
-from fairseq_mmvnmt.cli.images import add_images, image_source
-from fairseq_mmvnmt.cli.models import add_user_dir
+from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.text_options import add_tokenize_and_case, add_trust_order
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
@@ -18,8 +15,6 @@ from fairseq_mmvnmt.text.nbest.merging import Inputs
 
 if TYPE_CHECKING:
     from fairseq_mmvnmt.evaluation.sentence_bleu import CandidateBleu
-    from fairseq_mmvnmt.rescoring.features import FeatureSources
-    from fairseq_mmvnmt.rescoring.weights import Models
 
 logger = logging.getLogger(__name__)
 
@@ -82,20 +77,6 @@ def add_bleu(parser: argparse.ArgumentParser, of_sentences: bool = True) -> None
         )
 
 
-def add_feature_inputs(parser: argparse.ArgumentParser) -> None:
-    add_images(parser)
-    group = parser.add_argument_group("features")
-    add_user_dir(group)
-    group.add_argument(
-        "--column",
-        action="append",
-        default=[],
-        metavar="NAME=FILE",
-        help="your own feature: a number for each line of `rescore merge`",
-    )
-    group.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
-
-
 def inputs(args: argparse.Namespace) -> Inputs:
     scores_bleu = "tokenize" in args
     return Inputs(
@@ -126,15 +107,3 @@ def candidate_bleu(args: argparse.Namespace) -> "CandidateBleu":
     tokenize = args.tokenize or bleu_tokenizer(read_lines(args.reference[0]))
     logger.info(f"BLEU is scored with --case {args.case or 'mixed'} --tokenize {tokenize}")
     return CandidateBleu(tokenize, args.smooth == "exp", args.case == "lower")
-
-
-def feature_sources(args: argparse.Namespace, lists: Inputs, models: "Models") -> "FeatureSources":
-    from fairseq_mmvnmt.rescoring.cache import Cache, default_cache
-    from fairseq_mmvnmt.rescoring.features import FeatureSources
-
-    columns = by_name("--column", args.column)
-    if odd := [name for name in columns if not re.fullmatch(r"[\w-]+", name)]:
-        raise InputError(f"{odd[0]!r} cannot name a column; use letters, digits, _ and -.")
-    # A user's own code may change while its checkpoint stays the same.
-    cache = Cache(None if args.no_cache or args.user_dir else default_cache())
-    return FeatureSources(lists, models, columns, image_source(args), args.image_mode, cache)

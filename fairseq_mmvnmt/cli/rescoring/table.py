@@ -7,7 +7,8 @@ from typing import Any
 
 from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.output import add_output, deliver
-from fairseq_mmvnmt.cli.rescoring import arguments
+from fairseq_mmvnmt.cli.rescoring import arguments, features
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.nbest.merging import merged
 
 
@@ -21,22 +22,34 @@ def add_parser(actions: Any) -> None:
     arguments.add_bleu(parser)
     parser.add_argument(
         "--mapping",
-        required=True,
+        default=[],
         action="extend",
         nargs="+",
         type=Path,
         metavar="MAP.npz",
         help="each adds a row",
     )
+    features.add_sentence_encoder(parser)
+    features.add_no_cache(parser)
     add_user_dir(parser)
     add_output(parser)
 
 
 def _table(args: argparse.Namespace) -> Iterator[str]:
+    if not (args.mapping or args.sentence_encoder):
+        raise InputError("The table needs a --mapping, a --sentence-encoder, or both.")
+    from fairseq_mmvnmt.rescoring.cache import Cache
+    from fairseq_mmvnmt.rescoring.feature import Context
+    from fairseq_mmvnmt.rescoring.features.sentence_cosine import SentenceCosine
+    from fairseq_mmvnmt.rescoring.input_images import InputImages
     from fairseq_mmvnmt.rescoring.mapping import Mapping
     from fairseq_mmvnmt.rescoring.paper_table import SMT_SIZES, paper_table
 
     args.nbest, args.top = [args.smt, args.nmt], [max(SMT_SIZES), 1]
     lists = arguments.inputs(args)
     mappings = [Mapping.load(path) for path in args.mapping]
-    yield from paper_table(merged(lists), mappings, arguments.candidate_bleu(args))
+    encoders = [SentenceCosine.named(args.sentence_encoder)] if args.sentence_encoder else []
+    context = Context(InputImages.none(), Cache(not args.no_cache), args.source)
+    yield from paper_table(
+        merged(lists), mappings, encoders, context, arguments.candidate_bleu(args)
+    )

@@ -62,16 +62,23 @@ def merged(inputs: Inputs) -> Iterator[Sentence]:
         targets.check_order(lists, references)
         if number + 1 == FIRST_CHECK:
             targets.check_forms()
-        places: dict[str, int] = {}
-        systems: list[dict[int, Entry]] = [{} for _ in lists]
-        for system, texts, own in zip(systems, candidates, entries, strict=True):
-            for text, entry in zip(texts, own, strict=True):
-                system.setdefault(places.setdefault(text, len(places)), entry)
         formats, forms = [found.format for found in lists], targets.lists
-        yield Sentence(number, list(places), systems, source, references, formats, forms)
+        yield Sentence(number, *distinct(candidates, entries), source, references, formats, forms)
     for check in sources:
         check.finish()
     targets.finish()
+
+
+def distinct(
+    candidates: Sequence[Sequence[str]], entries: Sequence[Sequence[Entry]]
+) -> tuple[list[str], list[dict[int, Entry]]]:
+    """A `Sentence`'s `texts` and `systems`, from each list's texts and their entries."""
+    places: dict[str, int] = {}
+    systems: list[dict[int, Entry]] = [{} for _ in entries]
+    for system, texts, own in zip(systems, candidates, entries, strict=True):
+        for text, entry in zip(texts, own, strict=True):
+            system.setdefault(places.setdefault(text, len(places)), entry)
+    return list(places), systems
 
 
 def in_chunks(sentences: Iterator[Sentence], candidates: int = 8192) -> Iterator[list[Sentence]]:

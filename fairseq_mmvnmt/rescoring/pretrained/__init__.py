@@ -1,0 +1,1 @@
+"""Hugging Face models. Nothing else imports transformers or sentence-transformers."""

@@ -1,0 +1,1 @@
+"""Choosing the weights: for BLEU, and then for a contrastive set."""
