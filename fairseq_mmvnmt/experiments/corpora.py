@@ -76,6 +76,14 @@ class Corpus:
         )
         return Split(name, {k: folder / v for k, v in texts.items()}, folder / "images", features)
 
+    def image_list(self, split: str) -> Path:
+        """The user's own, which names images whether or not they have features."""
+        if not (listed := self._settings["splits"][split].get("images")):
+            raise InputError(
+                f"corpus.{self.name}.splits.{split} needs images, for its photographs."
+            )
+        return existing(listed)
+
     def _given(self, split: str, settings: Settings) -> GivenSplit | None:
         if "text" not in settings:
             raise InputError(f"corpus.{self.name}.splits.{split} needs text, its files' prefix.")

@@ -10,7 +10,7 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.experiments.settings import Settings, Text, fault
 from fairseq_mmvnmt.experiments.stage import Argument
 
-_SEVERAL_VALUES = {"top", "per-sentence"}  # other options are repeated for each value
+_SEVERAL_VALUES = {"top", "per-sentence", "languages"}  # other options are repeated for each value
 _LABELLED = re.compile(r"(words:|[\w-]+=)(.+)")  # as in --source-mask and --column
 
 

@@ -34,6 +34,9 @@ _SYSTEM = {
     "forward": str,
     "backward": str,
     "mapping": _OPTIONS,
+    "language-model": _OPTIONS,
+    "photographs": str,
+    "contrastive": str,
     "tune": _OPTIONS,
 }
 FILE = {

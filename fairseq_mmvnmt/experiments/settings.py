@@ -57,6 +57,10 @@ def read_settings(files: Sequence[Path], changes: Sequence[str] = ()) -> Setting
         settings["system"][name] = merged(
             system, {key: value for key, value in overrides.items() if key in applying}
         )
+        if "language-model" in system:
+            settings["system"][name]["language-model"] = system["language-model"] | overrides.get(
+                "train", {}
+            )
     return settings
 
 

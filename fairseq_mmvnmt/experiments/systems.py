@@ -17,7 +17,15 @@ _KINDS = {
     "model": ["train", "start-from", "more-data", "only-with-image"],  # it stands in for those
     "train": ["start-from", "more-data", "only-with-image"],
     "ensemble": [],
-    "rescore": ["forward", "backward", "mapping", "tune"],
+    "rescore": [
+        "forward",
+        "backward",
+        "mapping",
+        "language-model",
+        "photographs",
+        "contrastive",
+        "tune",
+    ],
     "lists": [],
 }
 _COMMON_KEYS = "like", "label", "corpus", "seeds", "reverse", "translate"
@@ -101,7 +109,8 @@ class Systems:
             raise InputError(f"system.{run.system}: a mapping needs forward and backward.")
         rescored = [_alike(self._partner(name, run), run) for name in settings["rescore"]]
         run = replace(run, model=_model_for(run, forward) if forward else None, rescored=rescored)
-        return replace(run, weights=rescorers.tuned(self._plan, run, forward, backward))
+        sets = self._all.get("contrastive", {})
+        return replace(run, weights=rescorers.tuned(self._plan, run, forward, backward, sets))
 
     def _named(self, reference: Text, within: tuple[str, ...] = ()) -> list[Run]:
         """NAME and NAME.* are all of a system's runs, and NAME.SEED is one."""

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from fairseq_mmvnmt.ambiguity.table import read_table
 from fairseq_mmvnmt.errors import InputError
@@ -10,6 +11,7 @@ from fairseq_mmvnmt.experiments.more_data import Addition, only_with_image, with
 from fairseq_mmvnmt.experiments.options import arguments, existing
 from fairseq_mmvnmt.experiments.settings import Text
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan
+from fairseq_mmvnmt.hashes import digest
 
 RESULT, _LOG = "result.json", "train.log"  # from `mmvnmt train`; the first has how long it took
 _TAKEN = "data", "seed", "start-from", "warm-start", "source-lang", "target-lang"
@@ -39,6 +41,16 @@ def trained(plan: Plan, run: Run, parent: Model | None, additions: Sequence[Addi
     name, outputs = f"systems/{run.name}/train", ["model", RESULT, _LOG]
     folder = plan.add(name, _train, outputs, resumes=True, command=command)
     return Model([folder / "model"], kept_options(options), folder / _LOG)
+
+
+def language_model(plan: Plan, run: Run) -> Path:
+    """Of the corpus's target text. Systems that ask for the same one share it."""
+    options = arguments(run.settings["language-model"], _TAKEN)
+    command: list[Argument] = ["train", "--language-model", "--data", run.corpus.data]
+    command += ["-t", run.languages[1], *options, "-o", "model", "--overwrite"]
+    choices = digest([run.corpus.name, *map(str, options)])[:8]
+    name, outputs = f"language_models/{run.languages[1]}.{choices}", ["model", RESULT, _LOG]
+    return plan.add(name, _train, outputs, resumes=True, command=command) / "model"
 
 
 def _train(job: Job, command: list[Argument]) -> None:
