@@ -1,9 +1,9 @@
 """What `mmvnmt probe --contrastive` leaves out, for an English to German model.
 
-usage: measure.py CHECKPOINT DATA SET
+usage: measure.py MODEL STORE SET
 
 SET is laid out as CoMMuTE. Its sources begin "A cyclist" or the like, and its photographs are in
-DATA's store. This prints how often the text wins, and how often draws of z give both readings.
+STORE. This prints how often the text wins, and how often draws of z give both readings.
 """
 
 import re
@@ -27,8 +27,8 @@ def gender(translation: str) -> int | None:
     return {"ein": 0, "der": 0, "eine": 1, "die": 1}.get(translation.split()[0].lower())
 
 
-def main(checkpoint: Path, data: Path, folder: Path) -> None:
-    translator = Translator.load(checkpoint, data, image_features=data / "images.h5")
+def main(model: Path, store: Path, folder: Path) -> None:
+    translator = Translator.load(model, image_features=store)
     sources, correct, photos = (
         list(read_lines(folder / name)) for name in ("src.en", "correct.de", "img.order")
     )
