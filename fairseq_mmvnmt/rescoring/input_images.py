@@ -28,6 +28,7 @@ class InputImages:
     photographs: Callable[[], Sequence[Image]]
     fingerprints: Callable[[], Sequence[str]]  # hashes of what `find` finds
     mode: str | None = None
+    one_for_all: bool = False  # then the lists need only their first entries
     _served: dict[object, ServedImages | None] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -45,7 +46,7 @@ class InputImages:
             if count is not None:
                 return count
             if not (lines := source.listed or text):
-                raise InputError("Without --source, name the images with --images LIST.")
+                return 1
             return sum(1 for _ in read_lines(lines))
 
         def find(needs: Needs) -> SentenceImages:
@@ -60,7 +61,8 @@ class InputImages:
             return source.photographs(names, source.listed or Path("--image"))
 
         fingerprints = cache(lambda: source.fingerprints(size(), text))
-        return InputImages(find if source.names_images else None, photographs, fingerprints, mode)
+        found = find if source.names_images else None
+        return InputImages(found, photographs, fingerprints, mode, bool(source.image))
 
     @staticmethod
     def of_names(source: ImageSource, names: Sequence[str], mode: str | None) -> "InputImages":
@@ -85,13 +87,13 @@ class InputImages:
                 "The photographs are needed. Pass --images LIST, with an empty line where there "
                 "is none, and --root."
             )
-        return _entry(self.photographs(), sentence)
+        return self._entry(self.photographs(), sentence)
 
     def fingerprint(self, sentence: int) -> object:
         """All that decides what a model is shown for this sentence."""
         if self.find is None:
             return self.mode
-        own = _entry(self.fingerprints(), sentence)
+        own = self._entry(self.fingerprints(), sentence)
         others = self._all_of_them if self.mode in ("shuffled", "noise") else None
         return self.mode, own, others and (others, sentence)
 
@@ -104,6 +106,13 @@ class InputImages:
                 )
             self._served[model] = self.find(needs).served_to(needs, seed=1)
         return self._served.get(model)
+
+    def _entry(self, entries: Sequence[Any], sentence: int) -> Any:
+        if self.one_for_all:
+            return entries[0]
+        if sentence >= len(entries):
+            raise InputError(f"The lists have more sentences than the {len(entries):,} images.")
+        return entries[sentence]
 
     @cached_property
     def _all_of_them(self) -> str:
@@ -133,9 +142,3 @@ def _plain(image: Image) -> Image:
     if hasattr(image, "getexif"):
         return image
     return np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
-
-
-def _entry(entries: Sequence[Any], sentence: int) -> Any:
-    if sentence >= len(entries):
-        raise InputError(f"The lists have more sentences than the {len(entries):,} images.")
-    return entries[sentence]

@@ -142,6 +142,16 @@ def test_each_photograph_is_encoded_once(model, cache):
     assert model.photographs == 18 + 10 * bool(cache)
 
 
+def test_one_photograph_serves_every_sentence(capsys):
+    write("same", ["7.png"] * 40)
+    choices = []
+    for images in ("--image 7.png", "--images same"):
+        apply = f"rescore apply --nbest valid.nbest {images} --root photos"
+        assert mmvnmt(f"{apply} --image-text-model model") == 0
+        choices.append(capsys.readouterr().out)
+    assert choices[0] == choices[1] != Path("valid.de").read_text()
+
+
 def test_a_tie_between_a_sets_own_translations_counts_as_a_half(capsys):
     write(
         "test/incorrect.de",

@@ -64,6 +64,38 @@ def test_a_translation_models_lists_are_its_beams(pretrained):
     assert lists[0] == lists[3] != lists[2]
 
 
+def test_a_model_of_many_languages_is_told_both(columns_of, capsys):
+    import transformers as hf
+
+    codes = ["eng_Latn", "deu_Latn", "fra_Latn"]
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *"abcdefghijklmnopqrstuvwxyzä."]
+    words = hf.NllbTokenizer({p: i for i, p in enumerate(pieces)}, [], extra_special_tokens=codes)
+    sizes = {
+        f"{side}_{n}": 2
+        for side in ("encoder", "decoder")
+        for n in ("layers", "attention_heads", "ffn_dim")
+    }
+    torch.manual_seed(0)
+    config = hf.M2M100Config(vocab_size=len(words), d_model=8, init_std=0.5, **sizes)
+    network = hf.M2M100ForConditionalGeneration(config).eval().requires_grad_(False)
+    network.save_pretrained("nllb"), words.save_pretrained("nllb")
+    words.src_lang, words.tgt_lang = codes[2], codes[1]
+
+    def mean(source, text):
+        return -network(
+            **words(as_written(source), text_target=as_written(text), return_tensors="pt")
+        ).loss
+
+    found = columns_of(f"{LISTS} --forward nllb --languages fra_Latn deu_Latn")
+    assert_column(found, "forward.mean", mean)
+    assert (
+        mmvnmt("rescore search --model nllb -i source --beam 2 --languages fra_Latn deu_Latn") == 0
+    )
+    assert len(capsys.readouterr().out.splitlines()) == 4
+    assert mmvnmt(f"rescore apply {LISTS} --forward nllb --languages en de") == 1
+    assert "has no language with the code 'en'" in capsys.readouterr().err
+
+
 def test_a_language_model_needs_no_source(columns_of, pretrained):
     network, words = loaded("AutoModelForCausalLM", pretrained / "gpt2")
 
@@ -119,6 +151,30 @@ def test_the_image_alone_chooses_by_the_words_that_differ(columns_of, pretrained
     assert rescorer.choose(SOURCES, CANDIDATES, photos) == chosen
     assert rescorer.choose(SOURCES[1], CANDIDATES[1], Image.open("b.png")) == chosen[1]
     assert rescorer.choose(SOURCES, CANDIDATES) == [texts[0] for texts in CANDIDATES]
+
+
+def test_clip_scores_a_word_alike_in_any_batch(columns_of, pretrained):
+    import transformers as hf
+
+    sizes = json.loads((pretrained / "siglip/config.json").read_text())
+    text = sizes["text_config"] | {"model_type": "clip_text_model", "eos_token_id": 1}
+    vision = sizes["vision_config"] | {"model_type": "clip_vision_model"}
+    network = hf.CLIPModel(hf.CLIPConfig(text_config=text, vision_config=vision)).eval()
+    network.save_pretrained(shutil.copytree(pretrained / "siglip", "clip"))
+    words, processor = (
+        hf.AutoTokenizer.from_pretrained("clip"),
+        hf.AutoImageProcessor.from_pretrained("clip"),
+    )
+
+    def cosine(text):
+        photo = processor(Image.open("a.png"), return_tensors="pt")
+        output = network(words(text, return_tensors="pt").input_ids, **photo)
+        return float(output.text_embeds[0].detach() @ output.image_embeds[0].detach())
+
+    write("list", ["ein hund sitzt", "ein rot katze sitzt"])
+    (found,) = columns_of("--nbest list --per-sentence 2 --image a.png --image-text-model clip")
+    expected = cosine("rot katze") - cosine("hund")
+    assert found["ein rot katze sitzt"]["image"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_second_run_loads_no_model_and_a_changed_one_is_refused(columns_of, pretrained, capsys):
