@@ -5,13 +5,15 @@ weight that lets the photograph choose Radfahrerin also lets it spoil other word
 direction, photographs fall on two sides of one threshold, and most words do not differ at all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 _LEAST_SHARE = 0.25  # of the pairs' squared differences that the direction must account for
+_ALIGNED = 0.6  # of the pairs' median cosine with it, from which a change of word counts
 _SURE = 1 / 3  # of the way from the threshold to a reading's mean photograph
+_STATING = 2.25  # deviations from the words of the set's sources, which state no reading
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,17 @@ class Contrast:
     least_cosine: float  # with it, of a difference between words that counts
     threshold: float  # between the two readings' photographs, along it
     spread: float  # from there to the mean photograph of a reading
+    lowest_open: float  # along it, of a source's word that leaves the reading open
+    highest_open: float
 
     @staticmethod
-    def learnt(differences: np.ndarray, photographs: np.ndarray) -> "Contrast | None":
-        """Each has a row a line: its correct word less its wrong one, and its photograph."""
+    def learnt(
+        differences: np.ndarray, photographs: np.ndarray, open_words: np.ndarray
+    ) -> "Contrast | None":
+        """The first two have a row a line: its correct word less its wrong one, and its photograph.
+
+        `open_words` are those of the sources.
+        """
         differences = _unit(differences)
         _, sizes, directions = np.linalg.svd(differences, full_matrices=False)
         cosines, places = differences @ directions[0], photographs @ directions[0]
@@ -32,8 +41,17 @@ class Contrast:
         high, low = float(places[cosines > 0].mean()), float(places[cosines <= 0].mean())
         if high <= low:  # the photographs do not show it
             return None
-        least = float(np.median(abs(cosines))) / 2
-        return Contrast(directions[0], least, (high + low) / 2, (high - low) / 2)
+        least = _ALIGNED * float(np.median(abs(cosines)))
+        along = open_words @ directions[0]
+        bounds = (float(along.mean() + side * _STATING * along.std()) for side in (-1, 1))
+        return Contrast(directions[0], least, (high + low) / 2, (high - low) / 2, *bounds)
+
+    def is_overruled(self, photograph: np.ndarray, source_words: np.ndarray) -> bool:
+        """Whether a word of the source states the reading that the photograph does not show."""
+        along = source_words @ self.direction
+        if photograph @ self.direction > self.threshold:
+            return bool(along.min() < self.lowest_open)
+        return bool(along.max() > self.highest_open)
 
     def agreement(self, differences: np.ndarray, photograph: np.ndarray) -> np.ndarray:
         """From -1 to 1 for each change of word: whether it goes the photograph's way."""
@@ -46,9 +64,9 @@ class Contrast:
 
     @staticmethod
     def restored(stored: Any) -> "Contrast":
-        numbers = [float(stored[name]) for name in ("least_cosine", "threshold", "spread")]
+        numbers = [float(stored[entry.name]) for entry in fields(Contrast)[1:]]
         direction = np.array(stored["direction"].split(), float)
-        if not (np.isfinite([*numbers, *direction]).all() and numbers[-1] > 0):
+        if not (np.isfinite([*numbers, *direction]).all() and stored["spread"] > 0):
             raise ValueError("a number of its contrast is out of range")
         return Contrast(direction, *numbers)
 

@@ -34,9 +34,13 @@ def replacements(first: str, second: str) -> list[Replacement]:
     return stretches
 
 
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(as_written(text).lower())
+
+
 def main_words(replacement: Replacement) -> Replacement | None:
     """The longest word of each stretch that the other lacks, if both have one."""
-    ours, theirs = (stretch.split() for stretch in replacement)
+    ours, theirs = ([word.strip(",.;:!?") for word in one.split()] for one in replacement)
     first, second = (
         max((word for word in own if word not in other), key=len, default="")
         for own, other in ((ours, theirs), (theirs, ours))

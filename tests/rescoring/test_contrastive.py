@@ -54,7 +54,12 @@ def write_set(name, nouns, first_photo):
             texts = {readings[0]: -1, f"Ein {noun} steht hier.": -1.2, readings[1]: -3}
             lines += [f"{len(rows)}\t{score:.4f}\t{text}" for text, score in texts.items()]
             rows.append(
-                (f"A {noun}.", readings[photo % 2], readings[1 - photo % 2], f"{photo}.png")
+                (
+                    "Someone waits here.",
+                    readings[photo % 2],
+                    readings[1 - photo % 2],
+                    f"{photo}.png",
+                )
             )
     files = "src.en", "correct.de", "incorrect.de", "img.order"
     for file, column in zip(files, zip(*rows, strict=True), strict=True):
@@ -72,6 +77,7 @@ def model(tmp_path, monkeypatch):
     for number in range(60):
         Image.new("RGB", (4, 4), (number % 2 * 250, number, 0)).save(f"photos/{number}.png")
     references = [f"Ein Ding{n} liegt auf Tisch{n} herum." for n in range(40)]
+    write("valid.en", ["Someone waits."] * 40)
     write("valid.de", references), write("valid.images", [f"{n}.png" for n in range(40)])
     lines = (
         f"{n}\t{score:.4f}\t{text}"
@@ -84,7 +90,7 @@ def model(tmp_path, monkeypatch):
     return colours
 
 
-VALID = "--nbest valid.nbest --images valid.images --root photos"
+VALID = "--nbest valid.nbest --source valid.en --images valid.images --root photos"
 TUNE = f"rescore tune {VALID} --reference valid.de --image-text-model model -o w.json"
 PROBE = "rescore probe --contrastive test --root photos"
 
@@ -103,9 +109,17 @@ def test_the_image_decides_new_nouns_and_leaves_other_words_alone(lists, capsys)
     assert capsys.readouterr().out == Path("valid.de").read_text()
     listed = [("Ein Koch wartet.", -1), ("Eine Kochin wartet.", -2)]
     chosen = Rescorer.load("w.json").choose(
-        ["A cook."] * 3, [listed] * 3, ["photos/1.png", "photos/2.png", None]
+        ["Someone waits."] * 3, [listed] * 3, ["photos/1.png", "photos/2.png", None]
     )
     assert chosen == [listed[1][0], listed[0][0], listed[0][0]]
+
+
+def test_a_source_that_states_the_reading_overrules_the_photograph():
+    assert mmvnmt(f"{TUNE} --contrastive tuning --contrastive-nbest tuning.nbest") == 0
+    listed = [("Eine Kochin wartet.", -1), ("Ein Koch wartet.", -2)]
+    sources, photos = ["Someone waits.", "Someone waitsin."], ["photos/2.png"] * 2
+    chosen = Rescorer.load("w.json").choose(sources, [listed] * 2, photos)
+    assert chosen == [listed[1][0], listed[0][0]]
 
 
 def test_bleu_alone_gives_the_image_no_say_and_the_image_alone_does_harm(capsys):
@@ -165,6 +179,7 @@ def test_a_tie_between_a_sets_own_translations_counts_as_a_half(capsys):
     [
         (f"{TUNE} --contrastive-nbest tuning.nbest", "needs --contrastive"),
         (f"{TUNE} --contrastive tuning --contrastive-nbest test.nbest", "src.en has 32 sentences"),
+        (f"{TUNE.replace('--source valid.en', '')} --contrastive test", "needs --source"),
         (f"{TUNE} --contrastive photos", "pass --languages"),
         (
             f"{TUNE.replace('--image-text-model model', '')} --contrastive test",
@@ -213,5 +228,5 @@ def test_the_words_that_differ(first, second, expected):
 
 
 def test_a_stretchs_main_word_is_its_longest_own():
-    assert main_words(("ein älterer läufer", "eine älterer frau")) == ("läufer", "eine")
+    assert main_words(("ein älterer läufer", "eine, älterer frau")) == ("läufer", "eine")
     assert main_words(("a bat", "a baseball bat")) is None

@@ -1,7 +1,7 @@
 """How well a candidate's own words fit the photograph, by an image-text model."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.source import Image
 from fairseq_mmvnmt.rescoring.cache import Cache
 from fairseq_mmvnmt.rescoring.contrast import Contrast
-from fairseq_mmvnmt.rescoring.differences import Replacement, main_words, replacements
+from fairseq_mmvnmt.rescoring.differences import Replacement, main_words, replacements, words_in
 from fairseq_mmvnmt.rescoring.feature import Chunk, Feature
 from fairseq_mmvnmt.rescoring.input_images import content_hash
 from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
@@ -32,7 +32,6 @@ class ImageText(Feature):
     """
 
     name = "image"
-    reads_sources = False
 
     def __init__(self, model: Pretrained, contrast: Contrast | None = None) -> None:
         self.model, self.contrast = model, contrast
@@ -41,6 +40,10 @@ class ImageText(Feature):
     @classmethod
     def named(cls, name: str) -> "ImageText":
         return cls(Pretrained.named(DEFAULT if name == "default" else name))
+
+    @property
+    def reads_sources(self) -> bool:  # type: ignore[override]
+        return self.contrast is not None
 
     @property
     def parts(self) -> Sequence[str]:  # type: ignore[override]
@@ -60,7 +63,9 @@ class ImageText(Feature):
         cache, shown = chunk.context.cache, {chunk.numbers[i]: photographs[i] for i in phrases}
         seen = dict(zip(shown, self._of_photographs([*shown.values()], cache), strict=True))
         needed = [*phrases.values(), *(words.values() if self.contrast else ())]
-        vectors = self._of_texts([pair for pairs in needed for pair in pairs], cache)
+        vectors = self._of_texts(
+            (text for pairs in needed for pair in pairs for text in pair), cache
+        )
 
         values = np.zeros((len(photographs), 1 + len(self.parts)))
         for place in phrases:
@@ -72,10 +77,31 @@ class ImageText(Feature):
                     raise InputError(f"The weights' contrast is not of {self.model.location}.")
                 changes = _changes(words[place], vectors)
                 values[place, 1] = self.contrast.agreement(changes, photograph).sum().clip(-1, 1)
+        if self.contrast:
+            self._defer_to_sources(self.contrast, values[:, 1], chunk, seen)
         return values
 
+    def _defer_to_sources(
+        self, contrast: Contrast, values: np.ndarray, chunk: Chunk, seen: dict[int, np.ndarray]
+    ) -> None:
+        """Zeroes the `values` of a sentence that says otherwise than its photograph."""
+        moved = np.flatnonzero(values).tolist()
+        words = {chunk.numbers[place]: words_in(chunk.sources[place]) for place in moved}
+        vectors = self._of_texts(itertools.chain(*words.values()), chunk.context.cache)
+        overruled = {
+            number
+            for number, own in words.items()
+            if own and contrast.is_overruled(seen[number], np.stack([vectors[w] for w in own]))
+        }
+        values[[place for place in moved if chunk.numbers[place] in overruled]] = 0
+
     def learn_contrast(
-        self, correct: Sequence[str], wrong: Sequence[str], photos: Sequence[Image], cache: Cache
+        self,
+        sources: Sequence[str],
+        correct: Sequence[str],
+        wrong: Sequence[str],
+        photos: Sequence[Image],
+        cache: Cache,
     ) -> None:
         """From the lines of a contrastive set. There is none if they share no distinction."""
         lines = [
@@ -84,10 +110,13 @@ class ImageText(Feature):
             for words in map(main_words, replacements(*texts))
             if words
         ]
-        if lines:
+        if lines and (source_words := [word for source in sources for word in words_in(source)]):
             pairs, shown = zip(*lines, strict=True)
-            changes = _changes(pairs, self._of_texts(pairs, cache))
-            self.contrast = Contrast.learnt(changes, np.stack(self._of_photographs(shown, cache)))
+            self.contrast = Contrast.learnt(
+                _changes(pairs, self._of_texts(itertools.chain(*pairs), cache)),
+                np.stack(self._of_photographs(shown, cache)),
+                np.stack([*self._of_texts(source_words, cache).values()]),
+            )
 
     def is_like(self, other: Feature) -> bool:
         return isinstance(other, ImageText) and self.model.identity == other.model.identity
@@ -101,8 +130,8 @@ class ImageText(Feature):
         contrast = stored["contrast"] and Contrast.restored(stored["contrast"])
         return cls(Pretrained.checked(stored["pretrained"], owner), contrast)
 
-    def _of_texts(self, pairs: Sequence[Replacement], cache: Cache) -> dict[str, np.ndarray]:
-        if not (texts := list(dict.fromkeys(itertools.chain(*pairs)))):
+    def _of_texts(self, given: Iterable[str], cache: Cache) -> dict[str, np.ndarray]:
+        if not (texts := list(dict.fromkeys(given))):
             return {}
         vectors = cache.lookup(
             [(self.model.identity, "text", text) for text in texts],

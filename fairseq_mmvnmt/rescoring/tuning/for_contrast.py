@@ -22,6 +22,7 @@ from fairseq_mmvnmt.text.nbest.merging import Inputs
 logger = logging.getLogger(__name__)
 
 MOST_BLEU_LOST = 0.1
+_AS_ACCURATE = 0.01  # a last line or two would take a weight that overrules everything
 _STEPS = [0, *2.0 ** np.arange(-5, 5.1, 0.5)]  # in deviations of the other columns' score
 
 
@@ -43,9 +44,12 @@ class ContrastiveTuning:
     ) -> None:
         """Teaches the image feature the set's contrast, so it comes before any other scoring."""
         self._images, self._from_lists = context.images, bool(lists.lists)
+        if not context.has_sources:
+            raise InputError("--contrastive needs --source, as a source may overrule its image.")
         self._images.photograph(0)  # refused now, and not after the models have run
         (image,) = (feature for feature in features if isinstance(feature, ImageText))
         image.learn_contrast(
+            [line for one in parts for line in one.part.sources.lines],
             [line for one in parts for line in one.part.correct.lines],
             [line for one in parts for line in one.part.wrong.lines],
             [photograph for one in parts for photograph in one.photographs],
@@ -91,7 +95,9 @@ class ContrastiveTuning:
             blind + step @ units for step in sorted(steps, key=sum, reverse=not self._from_lists)
         ]
         least = bleu(blind) - MOST_BLEU_LOST
-        best = next(one for one in sorted(tries, key=lambda t: -accuracy(t)) if bleu(one) >= least)
+        harmless = [(accuracy(one), one) for one in tries if bleu(one) >= least]
+        enough = max(share for share, _ in harmless) - _AS_ACCURATE
+        best = next(one for share, one in harmless if share >= enough)
         return WithImage(
             dict(zip(names, best.tolist(), strict=True)),
             (accuracy(blind), accuracy(best)),
