@@ -5,7 +5,8 @@ weight that lets the photograph choose Radfahrerin also lets it spoil other word
 direction, photographs fall on two sides of one threshold, and most words do not differ at all.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Contrast:
     spread: float  # from there to the mean photograph of a reading
     lowest_open: float  # along it, of a source's word that leaves the reading open
     highest_open: float
+    articles: Mapping[str, int] = field(default_factory=dict)  # the side, 1 or -1, that each needs
 
     @staticmethod
     def learnt(
@@ -53,22 +55,38 @@ class Contrast:
             return bool(along.min() < self.lowest_open)
         return bool(along.max() > self.highest_open)
 
-    def agreement(self, differences: np.ndarray, photograph: np.ndarray) -> np.ndarray:
-        """From -1 to 1 for each change of word: whether it goes the photograph's way."""
-        cosines = _unit(differences) @ self.direction
+    def with_articles(self, differences: np.ndarray, before: Sequence[str]) -> "Contrast":
+        """Learns the words that come `before` the set's correct ones on only one side."""
+        pairs = set(zip(before, self._sides(differences).tolist(), strict=True))
+        own = {word: side for word, side in sorted(pairs) if side and (word, -side) not in pairs}
+        return replace(self, articles={word: side for word, side in own.items() if word})
+
+    def agreement(
+        self, differences: np.ndarray, before: Sequence[str], photograph: np.ndarray
+    ) -> np.ndarray:
+        """From -1 to 1 for each change of word: whether it goes the photograph's way.
+
+        It is 0 if the word `before` the new one has not changed with it, as in *ein Pilotin*.
+        """
+        sides, needed = self._sides(differences), [self.articles.get(word, 0) for word in before]
         shown = (photograph @ self.direction - self.threshold) / (self.spread * _SURE)
-        return np.sign(cosines) * (abs(cosines) >= self.least_cosine) * np.clip(shown, -1, 1)
+        return sides * (sides * needed >= 0) * np.clip(shown, -1, 1)
+
+    def _sides(self, differences: np.ndarray) -> np.ndarray:
+        cosines = _unit(differences) @ self.direction
+        return (np.sign(cosines) * (abs(cosines) >= self.least_cosine)).astype(int)
 
     def stored(self) -> dict[str, Any]:
         return vars(self) | {"direction": " ".join(f"{value:.5f}" for value in self.direction)}
 
     @staticmethod
     def restored(stored: Any) -> "Contrast":
-        numbers = [float(stored[entry.name]) for entry in fields(Contrast)[1:]]
+        numbers = [float(stored[entry.name]) for entry in fields(Contrast)[1:-1]]
         direction = np.array(stored["direction"].split(), float)
         if not (np.isfinite([*numbers, *direction]).all() and stored["spread"] > 0):
             raise ValueError("a number of its contrast is out of range")
-        return Contrast(direction, *numbers)
+        articles = {word: int(side) for word, side in stored["articles"].items()}
+        return replace(Contrast(direction, *numbers), articles=articles)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

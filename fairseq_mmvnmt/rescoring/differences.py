@@ -2,6 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from fairseq_mmvnmt.rescoring.pretrained.plain_text import as_written
 
@@ -36,6 +37,11 @@ def replacements(first: str, second: str) -> list[Replacement]:
 
 def words_in(text: str) -> list[str]:
     return _WORD.findall(as_written(text).lower())
+
+
+def word_before(word: str, text: str) -> str:
+    """Empty if there is none."""
+    return next((before for before, own in pairwise(words_in(text)) if own == word), "")
 
 
 def main_words(replacement: Replacement) -> Replacement | None:

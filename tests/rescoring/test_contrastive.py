@@ -107,7 +107,7 @@ def test_the_image_decides_new_nouns_and_leaves_other_words_alone(lists, capsys)
     assert shares(f"{PROBE} --nbest test.nbest --weights w.json", capsys) == [100, 50, 100]
     assert mmvnmt(f"rescore apply {VALID} --weights w.json") == 0
     assert capsys.readouterr().out == Path("valid.de").read_text()
-    listed = [("Ein Koch wartet.", -1), ("Eine Kochin wartet.", -2)]
+    listed = [("Ein Koch wartet.", -1), ("Eine Kochin wartet.", -2), ("Ein Kochin wartet.", -1.5)]
     chosen = Rescorer.load("w.json").choose(
         ["Someone waits."] * 3, [listed] * 3, ["photos/1.png", "photos/2.png", None]
     )

@@ -14,7 +14,13 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.source import Image
 from fairseq_mmvnmt.rescoring.cache import Cache
 from fairseq_mmvnmt.rescoring.contrast import Contrast
-from fairseq_mmvnmt.rescoring.differences import Replacement, main_words, replacements, words_in
+from fairseq_mmvnmt.rescoring.differences import (
+    Replacement,
+    main_words,
+    replacements,
+    word_before,
+    words_in,
+)
 from fairseq_mmvnmt.rescoring.feature import Chunk, Feature
 from fairseq_mmvnmt.rescoring.input_images import content_hash
 from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
@@ -76,7 +82,9 @@ class ImageText(Feature):
                 if self.contrast.direction.shape != photograph.shape:
                     raise InputError(f"The weights' contrast is not of {self.model.location}.")
                 changes = _changes(words[place], vectors)
-                values[place, 1] = self.contrast.agreement(changes, photograph).sum().clip(-1, 1)
+                before = [word_before(new, chunk.candidates[place]) for _, new in words[place]]
+                agreement = self.contrast.agreement(changes, before, photograph)
+                values[place, 1] = agreement.sum().clip(-1, 1)
         if self.contrast:
             self._defer_to_sources(self.contrast, values[:, 1], chunk, seen)
         return values
@@ -105,18 +113,20 @@ class ImageText(Feature):
     ) -> None:
         """From the lines of a contrastive set. There is none if they share no distinction."""
         lines = [
-            (words, photo)
+            (words, word_before(words[1], texts[1]), photo)
             for *texts, photo in zip(wrong, correct, photos, strict=True)
             for words in map(main_words, replacements(*texts))
             if words
         ]
         if lines and (source_words := [word for source in sources for word in words_in(source)]):
-            pairs, shown = zip(*lines, strict=True)
-            self.contrast = Contrast.learnt(
-                _changes(pairs, self._of_texts(itertools.chain(*pairs), cache)),
+            pairs, before, shown = zip(*lines, strict=True)
+            changes = _changes(pairs, self._of_texts(itertools.chain(*pairs), cache))
+            found = Contrast.learnt(
+                changes,
                 np.stack(self._of_photographs(shown, cache)),
                 np.stack([*self._of_texts(source_words, cache).values()]),
             )
+            self.contrast = found and found.with_articles(changes, before)
 
     def is_like(self, other: Feature) -> bool:
         return isinstance(other, ImageText) and self.model.identity == other.model.identity
