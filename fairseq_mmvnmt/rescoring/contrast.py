@@ -45,8 +45,9 @@ class Contrast:
             return None
         least = _ALIGNED * float(np.median(abs(cosines)))
         along = open_words @ directions[0]
-        bounds = (float(along.mean() + side * _STATING * along.std()) for side in (-1, 1))
-        return Contrast(directions[0], least, (high + low) / 2, (high - low) / 2, *bounds)
+        middle, reach = float(along.mean()), _STATING * float(along.std())
+        threshold, spread = (high + low) / 2, (high - low) / 2
+        return Contrast(directions[0], least, threshold, spread, middle - reach, middle + reach)
 
     def is_overruled(self, photograph: np.ndarray, source_words: np.ndarray) -> bool:
         """Whether a word of the source states the reading that the photograph does not show."""
@@ -81,12 +82,12 @@ class Contrast:
 
     @staticmethod
     def restored(stored: Any) -> "Contrast":
-        numbers = [float(stored[entry.name]) for entry in fields(Contrast)[1:-1]]
+        numbers: Any = {entry.name: float(stored[entry.name]) for entry in fields(Contrast)[1:-1]}
         direction = np.array(stored["direction"].split(), float)
-        if not (np.isfinite([*numbers, *direction]).all() and stored["spread"] > 0):
+        if not (np.isfinite([*numbers.values(), *direction]).all() and stored["spread"] > 0):
             raise ValueError("a number of its contrast is out of range")
         articles = {word: int(side) for word, side in stored["articles"].items()}
-        return replace(Contrast(direction, *numbers), articles=articles)
+        return Contrast(direction, **numbers, articles=articles)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
