@@ -61,4 +61,5 @@ def test_a_pages_links_and_mmvnmt_options_exist(page, capsys):
         with pytest.raises(SystemExit, match="0"):
             main([*name.split(), "--help"])
         known = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+        known |= {"--optimizer"} if name == "train" else set()  # passed on to fairseq-train
         assert set(re.findall(r"--[\w-]+", arguments.partition("#")[0])) <= known

@@ -57,6 +57,12 @@ def moved(small_extractor, tmp_path_factory):
     )
     fairseq("train", f"{work}/data {TASK} {SMALL} {TRAINING} {options}")
     checkpoint = work / "checkpoint_last.pt"
+    saved = torch.load(checkpoint, weights_only=False)
+    torch.manual_seed(0)
+    for key, weight in saved["model"].items():  # so little training finds no use for the image
+        if ".latent." in key:
+            weight.normal_(std=0.08)
+    torch.save(saved, checkpoint)
     assert mmvnmt(f"export --data {work}/data --path {checkpoint} -o {work}/model") == 0
     before = Translator.load(checkpoint, work / "data", extractor_weights=weights)
     (expected,) = before.nbest(["A dog runs."], [home / "a.png"], 2)
