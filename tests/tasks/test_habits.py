@@ -81,7 +81,8 @@ def test_validations_meteor_is_evaluates(
     files = f"-r {folder}/valid.other {write(tmp_path / 'out', [output])}"
     assert mmvnmt(f"evaluate {files} --meteor {meteor_jar} -l other") == 0
     assert logged > 0
-    assert float(capsys.readouterr().out.splitlines()[1].split()[3]) == logged
+    header, row = (line.split() for line in capsys.readouterr().out.splitlines()[:2])
+    assert float(row[header.index("METEOR")]) == logged
 
 
 def test_finetuning_starts_from_the_weights_with_a_new_optimiser(train, trained, tmp_path):
