@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -14,10 +15,11 @@ from fairseq_mmvnmt.errors import InputError
 STDIN = Path("<standard input>")
 MAX_LINE_BYTES = 1_000_000
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+_COLOUR_CODE = re.compile("\x1b\\[[0-9;]*[mK]")
 
 
 def read_lines(path: Path, opened: BinaryIO | None = None) -> Iterator[str]:
-    """Lines without their endings or a byte order mark.
+    """Lines without their endings, a byte order mark or a terminal's colour codes.
 
     Only a line feed ends a line, so a sentence that holds U+2028 or a lone carriage return
     stays aligned with its translation.
@@ -36,7 +38,7 @@ def read_lines(path: Path, opened: BinaryIO | None = None) -> Iterator[str]:
                     raise InputError(f"{path}:{number}: holds a NUL byte. Save it as UTF-8 text.")
                 if number == 1 and "\r" in line and not raw.endswith(b"\n"):
                     raise InputError(f"{path}:1: lines end with CR alone. Save it with LF or CRLF.")
-                yield line
+                yield _COLOUR_CODE.sub("", line) if "\x1b" in line else line
         except UnicodeDecodeError as error:
             raise InputError(
                 f"{path}:{number}: not UTF-8 ({error.reason} at byte {error.start + 1})."

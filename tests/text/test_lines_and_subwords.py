@@ -47,6 +47,11 @@ def test_an_unreadable_file_is_named_with_its_line(tmp_path, name, content, mess
         list(read_lines(tmp_path / name))
 
 
+def test_a_terminals_colour_codes_are_not_text(tmp_path):
+    (tmp_path / "saved").write_text("\x1b[1;32mein \x1b[Khund\x1b[0m [0m\n\x1b[m\n")
+    assert list(read_lines(tmp_path / "saved")) == ["ein hund [0m", ""]
+
+
 def test_any_text_survives_splitting_and_joining():
     generator = random.Random(0)
     parts = [*"ab ü犬😀\t\r\xa0\u2028\u2581\u200bﬁ①", "  ", "<unk>", "</s>", "<0x41>", "@@ ", "|||"]
