@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Sequence
-from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from fairseq_mmvnmt.experiments.more_text import chosen_text, held_out_files, le
 from fairseq_mmvnmt.experiments.settings import Settings, fault
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan, run_command
 from fairseq_mmvnmt.files import linked_copy
-from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.text.lines import read_aligned, read_lines
 
 _WEIGHTS = 0.01, 100
@@ -120,17 +118,12 @@ def _add_pairs(
 def _add_pairs_with_image(
     job: Job, data: Path, languages: tuple[str, str], repeats: int, command: list[Argument]
 ) -> None:
-    from fairseq_mmvnmt.training.corpus import training_pairs
+    from fairseq_mmvnmt.training.corpus import pairs_with_stored_images
 
-    record, images, pairs = (
-        FolderRecord.read(data),
-        ImageSource(data=linked_copy(data, job.folder / "data")),
-        [],
-    )
+    linked_copy(data, job.folder / "data")
+    record, pairs = FolderRecord.read(data), []
     for split in filter(is_training, record.splits if record else ()):
-        columns = training_pairs(data, split, *languages)
-        present = images.of_splits({split: len(columns[0])}).present
-        kept = list(compress(zip(*columns, strict=True), present))
+        kept = [pair for pair in pairs_with_stored_images(data, split, *languages) if pair[2]]
         pairs += kept * (repeats if split == "train" else 1)
     for column, ending in enumerate((*languages, "images")):
         job.write(f"pairs.{ending}", [pair[column] for pair in pairs])

@@ -12,6 +12,7 @@ from fairseq_mmvnmt.modules.options import option
 
 LOOKUP_GAIN = 2  # times √width
 SOFTMAX_GAIN = 5
+LEXICAL_GAIN = 0.5  # of the attended source embeddings, in a lexical readout
 
 
 @dataclass(frozen=True)

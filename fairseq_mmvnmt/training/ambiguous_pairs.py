@@ -9,9 +9,8 @@ from fairseq_mmvnmt.ambiguity.table import Table
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import linked_copy, scratch_folder
-from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.training import recipe
-from fairseq_mmvnmt.training.corpus import Pair, add_training_pairs, training_pairs
+from fairseq_mmvnmt.training.corpus import Pair, add_training_pairs, pairs_with_stored_images
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +24,12 @@ def with_ambiguous_pairs(data: Path, table: Table, repeats: int, seed: int, fold
     """
     if (record := FolderRecord.read(data)) is None:
         raise InputError(f"--ambiguity adds a split, so `mmvnmt prepare` must have made {data}.")
-    given = _with_images_at_hand(data, "train", table)
+    given = pairs_with_stored_images(data, "train", *table.languages)
     starts = Counter(word for source, _, _ in given for word in source.split()[:1])
     usual = {word for word, count in starts.items() if count >= _USUAL_START * len(given)}
     in_an_epoch = repeats * len(given)
     for split in sorted(set(filter(is_training, record.splits)) - {"train", *record.invented}):
-        further = _with_images_at_hand(data, split, table)
+        further = pairs_with_stored_images(data, split, *table.languages)
         in_an_epoch += len(further)
         if any(image for _, _, image in further):
             given += dict.fromkeys(_without_tag(further, usual))  # a weight repeats them
@@ -42,14 +41,6 @@ def with_ambiguous_pairs(data: Path, table: Table, repeats: int, seed: int, fold
         copy = linked_copy(data, scratch / "data")
         add_training_pairs(copy, *table.languages, pairs, invented=True)
         (scratch / "data").replace(folder)
-
-
-def _with_images_at_hand(data: Path, split: str, table: Table) -> list[Pair]:
-    sources, targets, names = training_pairs(data, split, *table.languages)
-    if any(names):
-        present = ImageSource(data=data).of_splits({split: len(sources)}).present
-        names = [name if here else "" for name, here in zip(names, present, strict=True)]
-    return list(zip(sources, targets, names, strict=True))
 
 
 def _without_tag(pairs: list[Pair], usual_starts: set[str]) -> list[Pair]:

@@ -97,6 +97,15 @@ def training_pairs(
     return sources, targets, list(read_lines(listed)) if listed.exists() else [""] * len(sources)
 
 
+def pairs_with_stored_images(data: Path, split: str, source: str, target: str) -> list[Pair]:
+    """All of a split's pairs. One whose image has no features names none."""
+    sources, targets, names = training_pairs(data, split, source, target)
+    if any(names):
+        present = ImageSource(data=data).of_splits({split: len(sources)}).present
+        names = [name if here else "" for name, here in zip(names, present, strict=True)]
+    return list(zip(sources, targets, names, strict=True))
+
+
 def add_training_pairs(
     data: Path, source: str, target: str, pairs: Iterable[Pair], invented: bool = False
 ) -> None:

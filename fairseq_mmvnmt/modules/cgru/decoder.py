@@ -11,11 +11,9 @@ from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, State
 from fairseq_mmvnmt.modules.cgru.gru import recurrent_layer
 from fairseq_mmvnmt.modules.cgru.step import CGRUMemory, CGRUSequence, StepWeights, step
 from fairseq_mmvnmt.modules.dropout import Dropout
-from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding
+from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, SOFTMAX_GAIN, Embedding
 from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
-
-LEXICAL_GAIN = 0.5
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, Memory, State
-from fairseq_mmvnmt.modules.embedding import Embedding
+from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, Embedding
 from fairseq_mmvnmt.modules.kernels import Linear
 from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.modules.transformer.grid import Grid
@@ -24,8 +24,6 @@ from fairseq_mmvnmt.modules.transformer.layers import (
 )
 from fairseq_mmvnmt.modules.transformer.options import TransformerOptions
 from fairseq_mmvnmt.text.vocabulary import EOS
-
-LEXICAL_GAIN = 0.5
 
 
 @dataclass(frozen=True)
