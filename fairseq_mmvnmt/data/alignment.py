@@ -18,7 +18,8 @@ Floats = NDArray[np.float32]
 _WINDOW = 200  # lines
 _SPACED_WINDOWS = 5
 _DOUBTED_WINDOWS = 4
-_FEWEST_FOR_A_SHIFT = 30  # distinct lines
+_FEWEST_FOR_A_SHIFT = 18  # distinct lines; fewer cannot give the evidence that it takes
+_SHORTEST_DOUBTED = 30
 _FEWEST_FOR_NO_RELATION = 150
 _FEWEST_SHARED_RUNS = 10  # in a line; about two words
 _WEAK_CORRELATION = 0.3  # translations' lengths have 0.6 to 0.9
@@ -176,7 +177,7 @@ def _doubted_spans(source: Side, target: Side) -> list[tuple[int, int]]:
     for which in np.argsort(heights)[-_DOUBTED_WINDOWS:]:
         start = int(starts[which])
         length = int(np.argmax(rises[start:] == heights[which]))
-        if length >= _FEWEST_FOR_A_SHIFT:
+        if length >= _SHORTEST_DOUBTED:
             spans.append((start, start + min(length, _WINDOW)))
     return spans
 

@@ -30,9 +30,9 @@ from fairseq_mmvnmt.images.tables import (
     first_rows,
     name_sentence_rows,
     read_image_list,
+    spelt_as_in,
     without_id,
 )
-from fairseq_mmvnmt.text.form.spelling import compose
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 
 logger = logging.getLogger(__name__)
@@ -126,7 +126,8 @@ def gather_images(
         )
         if not names:
             raise InputError(f"{inputs.features} needs image lists: pass --images SPLIT=LIST.")
-    names = {split: _spelt_as_in(sources, listed) for split, listed in names.items()}
+    known = {name for source in sources for name in source.rows}
+    names = {split: spelt_as_in(known, listed) for split, listed in names.items()}
     tables = []
     for split, path in per_sentence.items():
         source, names[split] = _sentence_features(path, split, counts[split], names.get(split))
@@ -145,18 +146,6 @@ def gather_images(
     preprocessing = max((store.preprocessing for store in stores), default="")
     extractor = max(extractors, default="")
     return GatheredImages(inputs, sources, tables, names, splits, extractor, preprocessing, own)
-
-
-def _spelt_as_in(sources: list[NamedRows], listed: list[str]) -> list[str]:
-    """macOS may write the é of a file's name as two characters, where a list has one."""
-    known = {name for source in sources for name in source.rows if not name.isascii()}
-    spellings = {compose(name): name for name in known}
-    return [
-        name
-        if name.isascii() or without_id(name) in known
-        else spellings.get(compose(without_id(name)), name)
-        for name in listed
-    ]
 
 
 def _names_in_store(source: NamedRows, counts: Mapping[str, int]) -> dict[str, list[str]]:

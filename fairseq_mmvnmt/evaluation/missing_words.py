@@ -7,7 +7,7 @@ import numpy as np
 
 from fairseq_mmvnmt.evaluation.metrics import Measured, References
 from fairseq_mmvnmt.text.form.description import form_of
-from fairseq_mmvnmt.text.form.spelling import compose
+from fairseq_mmvnmt.text.form.spelling import folded
 from fairseq_mmvnmt.text.word_lists import word_key
 
 
@@ -43,6 +43,6 @@ class MissingWords:
             # Moses writes some punctuation with letters, as in &quot;
             return Counter(t for t in tokens if any(map(str.isalnum, t)) and t[0] + t[-1] != "&;")
         if self._unspaced:
-            text = compose("".join(line.lower().split()))
+            text = folded(line).replace(" ", "")
             return Counter({word: text.count(word) for word in self._only if word in text})
         return Counter(filter(self._only.__contains__, map(word_key, self._tokenize(line).split())))

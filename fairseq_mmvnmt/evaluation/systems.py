@@ -25,9 +25,9 @@ from fairseq_mmvnmt.text.form.bleu_tokenizer import bleu_tokenizer
 from fairseq_mmvnmt.text.form.description import FormEvidence
 from fairseq_mmvnmt.text.form.order import check_order
 from fairseq_mmvnmt.text.form.spelling import escape
-from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.belonging import per_sentence_hint
 from fairseq_mmvnmt.text.nbest.entries import without_subwords
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from fairseq_mmvnmt.text.word_lists import read_word_list
 
@@ -132,7 +132,7 @@ def _read(
     reference_files: Sequence[Path], files: Mapping[str, Sequence[Path]], scoring: Scoring
 ) -> tuple[References, dict[str, list[list[str]]]]:
     # Subwords are joined on both sides, so that a real "@@ " in the text still matches.
-    references = [list(map(without_subwords, read_lines(path))) for path in reference_files]
+    references = [list(map(without_subwords, read_sentences(path))) for path in reference_files]
     origin, first = reference_files[0], references[0]
     if not any(line.strip() for line in first):
         raise InputError(f"{origin} is empty.")

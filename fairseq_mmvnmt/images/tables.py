@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.form.spelling import compose, folded
 from fairseq_mmvnmt.text.lines import read_lines
 
 NO_IMAGE = -1
@@ -172,9 +173,33 @@ def read_image_list(path: Path, split: str, sentences: int) -> list[str]:
     return names
 
 
+def spelt_as_in(known: Collection[str], names: Sequence[str]) -> list[str]:
+    """macOS may write the é of a file's name as two characters, where a list has one.
+
+    Any other near miss is refused, since it would pass for an image that has no features.
+    """
+    spelt = list(names)
+    unknown = [
+        place
+        for place, name in enumerate(names)
+        if name and name not in known and without_id(name) not in known
+    ]
+    alike = {folded(name): name for name in known} if unknown else {}
+    for place in unknown:
+        if other := alike.get(folded(name := without_id(names[place]))):
+            if compose(other) != compose(name):
+                raise InputError(
+                    f"Line {place + 1:,} of the image list names {name!r}, which the features "
+                    f"spell {other!r}. Spell it so, or empty the line if it is another image."
+                )
+            spelt[place] = other
+    return spelt
+
+
 def rows_of_names(names: Sequence[str], rows: dict[str, int]) -> Rows:
     """Each name's row, or NO_IMAGE."""
-    found = [rows.get(name, rows.get(without_id(name), NO_IMAGE)) for name in names]
+    spelt = spelt_as_in(rows, names)
+    found = [rows.get(name, rows.get(without_id(name), NO_IMAGE)) for name in spelt]
     return np.array(found, np.int64)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import read_aligned, read_lines
+from fairseq_mmvnmt.text.form.spelling import folded
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 
 
 class Column(NamedTuple):
@@ -32,7 +33,7 @@ class ContrastiveSet:
     def balanced(self) -> bool:
         """Whether each translation is the correct one as often as it is the wrong one."""
         rows = Counter(
-            tuple(map(str.strip, row))
+            tuple(map(folded, row))
             for part in self.parts
             for row in zip(*(column.lines for column in part), strict=True)
         )
@@ -70,7 +71,7 @@ def _template(path: Path, target: str) -> Part:
     """A word's two senses are on neighbouring lines. Later references only reword the template."""
     sources, correct = _columns([path, path.parents[1] / target / f"{path.stem}-1.{target}"])
     for first in range(0, len(sources.lines), 2):
-        pair = [line.strip().lower() for line in sources.lines[first : first + 2]]
+        pair = list(map(folded, sources.lines[first : first + 2]))
         if pair != [pair[0]] * 2:
             raise InputError(
                 f"{path}:{first + 1}: DejaVu's layout has each sentence twice in a row, once for "
@@ -84,14 +85,17 @@ def _columns(paths: list[Path]) -> list[Column]:
     for path in paths:
         if not path.is_file():
             raise InputError(f"The set has no {path}, which the model's languages call for.")
-    if not (first := list(read_lines(paths[0]))):
-        raise InputError(f"{paths[0]} is empty.")
-    columns = [
-        Column(paths[0], first),
-        *(Column(p, read_aligned(p, len(first))) for p in paths[1:]),
-    ]
+    columns = [Column(path, list(read_sentences(path))) for path in paths]
     for path, lines in columns:
+        while lines and not lines[-1].strip():
+            lines.pop()
+        if not lines:
+            raise InputError(f"{path} is empty.")
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 raise InputError(f"{path}:{number}: a contrastive set cannot have an empty line.")
+        if len(lines) != (count := len(columns[0].lines)):
+            raise InputError(
+                f"{paths[0]} has {count:,} sentences but {path} has {len(lines):,} lines."
+            )
     return columns

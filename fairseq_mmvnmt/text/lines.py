@@ -38,13 +38,17 @@ def read_lines(path: Path, opened: BinaryIO | None = None) -> Iterator[str]:
                     raise InputError(f"{path}:{number}: holds a NUL byte. Save it as UTF-8 text.")
                 if number == 1 and "\r" in line and not raw.endswith(b"\n"):
                     raise InputError(f"{path}:1: lines end with CR alone. Save it with LF or CRLF.")
-                yield _COLOUR_CODE.sub("", line) if "\x1b" in line else line
+                yield without_colour(line) if "\x1b" in line else line
         except UnicodeDecodeError as error:
             raise InputError(
                 f"{path}:{number}: not UTF-8 ({error.reason} at byte {error.start + 1})."
             ) from None
         except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
             raise InputError(f"{path}:{number + 1}: cannot be decompressed: {error}.") from None
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR_CODE.sub("", text)
 
 
 def read_aligned(path: Path, sentences: int) -> list[str]:

@@ -94,6 +94,13 @@ def test_aligned_sides_pass_at_any_size_and_in_any_order(seed):
     assert mmvnmt(f"{PREPARE} " + " ".join(f"--split {name}={name}" for name in splits)) == 0
 
 
+def test_a_shift_shows_in_under_thirty_pairs(capsys):
+    sources = [" ".join(f"w{(line * step) % 29}x" for step in (1, 3, 4, 7)) for line in range(26)]
+    save("a", sources, FAULTS["lost"]([line.replace("w", "vu") for line in sources], 0))
+    assert mmvnmt(f"{PREPARE} --train a") == 1
+    assert named_line(capsys.readouterr().err) <= 3
+
+
 def test_a_template_with_one_slot_gets_no_verdict():
     random = np.random.default_rng(0)
     first, second = (

@@ -160,6 +160,20 @@ def test_text_without_spaces_gets_its_tokeniser_and_its_words_are_found(evaluate
     assert found["missing words"]["mean"] == pytest.approx(100 * 2 / 3)
 
 
+def test_japanese_is_scored_by_mecabs_words(evaluate, caplog):
+    pytest.importorskip("MeCab"), pytest.importorskip("ipadic")
+    reference = ["猫 が 窓辺 で 眠っ て いる 。", "犬 が 公園 を 走っ て いる 。"]
+    output = ["猫 が 椅子 で 眠っ て いる 。", "犬 が 公園 を 歩い て いる 。"]
+    for name, lines in (("ref", reference), ("out", output), ("nouns", ["窓辺、公園"])):
+        write(name, [line.replace(" ", "") for line in lines])
+    expected = sacrebleu.corpus_bleu(output, [reference], tokenize="none").score
+    found = evaluate("-r ref out --words nouns")["scores"]["out"]
+    assert found["BLEU"]["mean"] == pytest.approx(expected)
+    assert found["missing words"]["mean"] == 50
+    assert mmvnmt("rescore oracle --nbest out --reference ref -o best") == 0
+    assert f"BLEU is {expected:.2f}" in caplog.text
+
+
 def test_output_in_another_order_is_scored_only_on_trust(evaluate):
     reference, output = noisy_translations(0, 0.1)
     files = f"-r {write('ref', reference)} {write('out', output[::-1])}"

@@ -44,6 +44,11 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def folded(text: str) -> str:
+    """For comparing: the same in any case, composition, width of letters and kind of spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+
+
 def single_spaced(lines: list[str]) -> list[str]:
     """No-break and ideographic spaces are a writer's choice, and stay."""
     together = f" {' '.join(lines)} "

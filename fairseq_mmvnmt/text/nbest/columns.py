@@ -17,10 +17,11 @@ from fairseq_mmvnmt.text.nbest.entries import (
 )
 from fairseq_mmvnmt.text.nbest.grouping import Row, by_number, counted
 from fairseq_mmvnmt.text.nbest.marks import without_alignments
-from fairseq_mmvnmt.text.nbest.not_text import check_sample, is_log, is_noise
+from fairseq_mmvnmt.text.nbest.not_text import check_sample, is_fragment, is_log, is_noise
 
 _SCORE = rf" *(?P<score>{NUMBER}) *"
 _SURELY_A_SCORE = re.compile(r"-|[0-9]+\.[0-9]{3}")  # and no heading's number, such as 2.1
+_NUMBER_LAST = re.compile(r"\|\|\| *[0-9]+ *$")  # on most lines, a sentence's and no alignment
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class Columns:
         self, path: Path, lines: NumberedLines, sample: Sample, per_sentence: int | None
     ) -> Iterator[SentenceList]:
         matches = [(number, self.line.fullmatch(line)) for number, line in sample]
-        check_sample(path, [(number, _text(match)) for number, match in matches if match])
+        texts = [
+            (number, match["text"] if _NUMBER_LAST.search(match["text"] or "") else _text(match))
+            for number, match in matches
+            if match
+        ]
+        check_sample(path, texts)
         rows = self._rows(path, lines)
         if "sentence" in self.line.groupindex:
             return by_number(path, rows, self.format)
@@ -58,7 +64,9 @@ class Columns:
                 # Sockeye gives an empty sentence the cost -inf.
                 entry = Entry(without_subwords(_text(match)), -abs(score) if self.costs else score)
                 yield number, int(match["sentence"]) if numbered else next(places), entry
-            elif line.strip() and not (is_noise(line) if numbered else is_log(line)):
+            elif line.strip() and not (
+                is_noise(line) and not is_fragment(line) if numbered else is_log(line)
+            ):
                 raise InputError(
                     f"{path}:{number}: expected '{self.layout}' as in the other lines, got "
                     f"{line[:60]!r}."

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.nbest import marks
 from fairseq_mmvnmt.text.subwords import SPACE, join_pieces
 
 MAX_CANDIDATES = 100_000  # for one sentence, in one list
+SAMPLE_LINES = 100
 
 NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf)"
 
@@ -33,6 +35,14 @@ class SentenceList(NamedTuple):
 
 def best_first(entries: list[Entry], format: str, source: str | None = None) -> SentenceList:
     return SentenceList(sorted(entries, key=_SCORE_OF, reverse=True), source, format)
+
+
+def impossible_score(place: str) -> InputError:
+    """-inf is a score, which decoders give to what they rule out. It sorts last."""
+    return InputError(
+        f"{place}: the score is infinitely good, so it would beat every real one. Decode this "
+        "sentence again, or remove the line."
+    )
 
 
 def most(sample: Sample, test: Callable[[str], object]) -> bool:

@@ -20,12 +20,15 @@ from fairseq_mmvnmt.text.nbest.entries import (
     NumberedLines,
     SentenceList,
     best_first,
+    impossible_score,
     is_in_pieces,
     without_subwords,
 )
+from fairseq_mmvnmt.text.nbest.not_text import is_fragment
 
 CANDIDATE = re.compile(rf"[HD]-[0-9]{{1,12}}\t(?:{NUMBER}|nan)(?:\t|$)")
 _LINE = re.compile(r"([SHDP])-([0-9]{1,12})(?:\t|$)(.*)")
+_UNUSED_LINE = re.compile(r"[A-Z]-[0-9]+\t")  # references, alignments and so on
 _NATS_A_BIT = math.log(2)
 
 _Row = tuple[int, str, str, str]  # sentence, kind, the rest of the line, FILE:LINE
@@ -66,6 +69,11 @@ def _rows(shards: Iterable[tuple[Path, NumberedLines]]) -> Iterator[_Row]:
         for number, line in lines:
             if match := _LINE.fullmatch(line):
                 yield int(match[2]), match[1], match[3], f"{path}:{number}"
+            elif not _UNUSED_LINE.match(line) and is_fragment(line):
+                raise InputError(
+                    f"{path}:{number}: {line[:60]!r} is part of a candidate, and no whole line of "
+                    "fairseq's. Give its output as it was written."
+                )
 
 
 def _check_for_gaps(name: object, database: sqlite3.Connection, kind: str) -> None:
@@ -112,6 +120,8 @@ def _sentence(rows: Iterable[_Row], kinds: set[str], final: str, in_pieces: bool
             in_nats = math.nan
         if math.isnan(in_nats):
             raise InputError(f"{place}: expected a score, a tab and a translation, then P- scores.")
+        if in_nats == math.inf:
+            raise impossible_score(place)
         entries.append(Entry(without_subwords(text, in_pieces), in_nats, features))
     source = seen["S"][0][0] if seen["S"] else None
     return best_first(entries, "fairseq", source and without_subwords(source))

@@ -6,7 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.nbest.entries import MAX_CANDIDATES, Entry, SentenceList, best_first
+from fairseq_mmvnmt.text.nbest.entries import (
+    MAX_CANDIDATES,
+    Entry,
+    SentenceList,
+    best_first,
+    impossible_score,
+)
 
 Row = tuple[int, int, Entry]  # its line in the file, its sentence, and a candidate
 
@@ -32,6 +38,8 @@ def by_number(
     entries: list[Entry] = []
     falls = ties = rises = last_rise = 0
     for number, sentence, entry in rows:
+        if entry.score == math.inf:
+            raise impossible_score(f"{path}:{number}")
         if sentence != current:
             if not entries or sentence != current + 1:
                 raise InputError(

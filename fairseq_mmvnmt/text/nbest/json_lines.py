@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.text.lines import without_colour
 from fairseq_mmvnmt.text.nbest.entries import (
     Entry,
     NumberedLines,
@@ -68,7 +69,7 @@ def read_json_lines(
 
 
 def _records(path: Path, lines: NumberedLines) -> Iterator[_Record]:
-    unscored = set()
+    unscored, keys = set(), set()
     for number, line in lines:
         try:
             record = json.loads(line)
@@ -77,6 +78,10 @@ def _records(path: Path, lines: NumberedLines) -> Iterator[_Record]:
             unscored |= {score is None for _, score in candidates}
             if len(unscored) > 1:
                 raise InputError("some candidates up to here have a score, and some have none.")
+            if isinstance(record, dict):  # or else a source would stand in for a lost translation
+                keys.add(_text_key(record).removesuffix("s"))
+            if len(keys) > 1:
+                raise InputError("the translation is not under the same key as on earlier lines.")
         except (ValueError, RecursionError, OverflowError) as error:
             if not line.strip() or is_log(line):
                 continue
@@ -141,4 +146,5 @@ def _entry(text: Any, score: Any) -> Entry:
         raise InputError(f"expected a translation in this JSON, got {text!a:.60}.")
     if score is not None and (not isinstance(score, int | float) or math.isnan(score)):
         raise InputError(f"expected a score in this JSON, got {score!a:.60}.")
-    return Entry(without_subwords(_LINE_BREAK.sub(" ", text).strip(" ")), float(score or 0))
+    text = _LINE_BREAK.sub(" ", without_colour(text)).strip(" ")
+    return Entry(without_subwords(text), float(score or 0))

@@ -15,6 +15,7 @@ from fairseq_mmvnmt.text.form.spelling import single_spaced, unescape
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest.belonging import SourceCheck, per_sentence_hint
 from fairseq_mmvnmt.text.nbest.entries import Entry, SentenceList, without_subwords
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 from fairseq_mmvnmt.text.nbest.reading import name_of, read_nbest
 
 FIRST_CHECK = 200  # sentences after which a fault of form is named, before models score the rest
@@ -104,7 +105,7 @@ def _rows(
         read_nbest(*shards, per_sentence=size)
         for shards, size in zip(inputs.lists, sizes, strict=True)
     ]
-    streams += map(read_lines, files)
+    streams += (read_sentences(f) if f in inputs.references else read_lines(f) for f in files)
     rows = itertools.zip_longest(*streams)
     for number, row in enumerate(rows):
         if None not in row:

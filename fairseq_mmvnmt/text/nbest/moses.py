@@ -61,6 +61,8 @@ def _rows(path: Path, lines: NumberedLines, width: int, score_at: int, sign: int
             )
         text = fields[1].strip()
         if "|" in text:
+            if fields[1][0] == "|":  # no decoder puts a text's own bar against its separator
+                raise _unexpected(path, number, line)
             text = _SEGMENT.sub("", text).strip(" ")
         try:
             sentence = int(fields[0])

@@ -9,6 +9,7 @@ from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.nbest import columns, fairseq, json_lines, moses, not_text
 from fairseq_mmvnmt.text.nbest.entries import (
     MAX_CANDIDATES,
+    SAMPLE_LINES,
     NumberedLines,
     Sample,
     SentenceList,
@@ -18,7 +19,6 @@ from fairseq_mmvnmt.text.nbest.marks import ends_in_alignment
 from fairseq_mmvnmt.text.nbest.plain import read_plain
 
 _LINES_OF_LOG = 10_000  # the most that may come before a list's first line
-_SAMPLE_LINES = 100
 
 
 def read_nbest(
@@ -55,7 +55,7 @@ def _read_one_file(
     path: Path, head: list[tuple[int, str]], lines: NumberedLines, per_sentence: int | None
 ) -> Iterator[SentenceList]:
     telling = ((n, line) for n, line in head if line.strip() and not not_text.is_log(line))
-    sample: Sample = list(itertools.islice(telling, _SAMPLE_LINES))
+    sample: Sample = list(itertools.islice(telling, SAMPLE_LINES))
     if not most(sample, moses.LINE.match):
         if json_lines.fits(sample):
             return json_lines.read_json_lines(path, lines, per_sentence)
@@ -66,6 +66,6 @@ def _read_one_file(
             return read_plain(path, lines, sample, per_sentence or 1)
     # Moses's own log has no form that tells it from text, and may be the greater part.
     numbered = ((n, line) for n, line in head if "|" in line and moses.LINE.match(line))
-    if found := list(itertools.islice(numbered, _SAMPLE_LINES)):
+    if found := list(itertools.islice(numbered, SAMPLE_LINES)):
         return moses.read_moses(path, lines, found)
     return read_plain(path, lines, sample, per_sentence or 1)
