@@ -10,7 +10,9 @@ from typing import Any
 
 from tqdm import tqdm
 
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file, sha256
+from fairseq_mmvnmt.images.store import ImageStore
 
 _SETTLED = 2  # seconds; a newer file could change again within one tick of its clock
 
@@ -42,7 +44,7 @@ class Hashes:
         state = [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
         if (known := self._known.get(str(path))) and known[:-1] == state:
             return known[-1]
-        value = sha256(path)
+        value = _of_patch_store(path) or sha256(path)
         if time.time() - found.st_ctime > _SETTLED:
             self._known[str(path)] = [*state, value]
         return value
@@ -50,6 +52,15 @@ class Hashes:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _of_patch_store(path: Path) -> str | None:
+    """Its patches may be 50 GB, and its fingerprint reads none of them."""
+    if path.suffix == ".h5":
+        with suppress(InputError):  # not a store, which whoever reads it as one will say
+            if (store := ImageStore(path)).patches:
+                return store.fingerprint()
+    return None
 
 
 def _counts(name: str) -> bool:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -125,7 +124,8 @@ def probe(
         return Change(numbers[i], source, references[i], real, shuffled, gains[i], effects)
 
     most_changed = sorted(differ["shuffled"], key=lambda i: -abs(gains[i]))[:top]
-    gates = [_mean_gate(model, *in_mode("real"), engine.device) for model in engine.models]
+    # Only its result says whether a way in has a gate, so one sentence is tried first.
+    gated = [m for m in engine.models if _gate_totals(m, *in_mode("real", [0]), engine.device)]
     return Probe(
         split=given.name,
         sentences=len(given.sources),
@@ -138,7 +138,7 @@ def probe(
         latent=[
             _latent_use(m, *in_mode("real"), engine.device) for m in engine.models if m.latent_width
         ],
-        gates=[gate for gate in gates if gate is not None],
+        gates=[_mean_gate(_gate_totals(m, *in_mode("real"), engine.device)) for m in gated],
         most_changed=list(map(change, most_changed)),
         signatures={name: metric.signature for name, metric in metrics.items()},
         verdict=verdict(scores, p_values["shuffled"]),
@@ -157,20 +157,22 @@ def verdict(scores: dict[str, dict[str, float]], p_values: dict[str, float]) -> 
     return "used" if len(better) > 1 else "weak"
 
 
-def _mean_gate(
+def _gate_totals(
     model: Model, examples: Examples, conditions: Conditions, device: torch.device
-) -> float | None:
-    """Over all source tokens and dimensions. None if the model has no gate."""
+) -> list[Tensor]:
+    """`ImageUse.gate_totals` of each sentence, or none if the model has no gate."""
 
     def totals(batch: Batch) -> Tensor | list[None]:
         use = model.encode(batch.source, batch.images, conditions).image_use
         found = use.gate_totals() if use else None
         return [None] * len(batch.source) if found is None else found
 
-    rows: list[Any] = examples.map_batches(totals, device)
-    if rows[0] is None:
-        return None
-    gate, tokens = torch.stack(rows).sum(0)
+    return [row for row in examples.map_batches(totals, device) if row is not None]
+
+
+def _mean_gate(totals: list[Tensor]) -> float:
+    """Over all source tokens and dimensions."""
+    gate, tokens = torch.stack(totals).sum(0)
     return float(gate / tokens)
 
 

@@ -35,7 +35,7 @@ class Contrast:
 
         `open_words` are those of the sources.
         """
-        differences = _unit(differences)
+        differences = unit_rows(differences)
         _, sizes, directions = np.linalg.svd(differences, full_matrices=False)
         cosines, places = differences @ directions[0], photographs @ directions[0]
         if sizes[0] ** 2 <= _LEAST_SHARE * len(differences) or len(set(cosines > 0)) < 2:
@@ -74,7 +74,7 @@ class Contrast:
         return sides * (sides * needed >= 0) * np.clip(shown, -1, 1)
 
     def _sides(self, differences: np.ndarray) -> np.ndarray:
-        cosines = _unit(differences) @ self.direction
+        cosines = unit_rows(differences) @ self.direction
         return (np.sign(cosines) * (abs(cosines) >= self.least_cosine)).astype(int)
 
     def stored(self) -> dict[str, Any]:
@@ -90,5 +90,5 @@ class Contrast:
         return Contrast(direction, **numbers, articles=articles)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-4)

@@ -121,17 +121,19 @@ def add_training_pairs(
             source, target, {split: scratch / split}, record.tokenized, accept_corpus=True
         )
         has_images = image_list_path(data, "train").exists()
-        logging.disable(
-            logging.WARNING
-        )  # its remarks would be about pairs that the user never wrote
-        try:
-            prepare(
-                text, ImageInputs({split: scratch / f"{split}.images"} if has_images else {}), data
-            )
-        finally:
-            logging.disable(logging.NOTSET)
+        lists = {split: scratch / f"{split}.images"} if has_images else {}
+        prepare_silently(text, ImageInputs(lists), data)
     if invented and (record := FolderRecord.read(data)):
         replace(record, invented=[*record.invented, split]).write(data)
+
+
+def prepare_silently(text: TextInputs, images: ImageInputs, data: Path) -> None:
+    """For pairs that the user never wrote, on which `prepare`'s remarks would only mislead."""
+    logging.disable(logging.WARNING)
+    try:
+        prepare(text, images, data)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _extracted(lists: Mapping[str, Path], extraction: Extraction, work: Path) -> Path:

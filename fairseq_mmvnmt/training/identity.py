@@ -10,7 +10,6 @@ from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.hashes import Hashes, digest
 from fairseq_mmvnmt.images.source import ImageSource
-from fairseq_mmvnmt.images.store import ImageStore
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.training.corpus import Extraction
 
@@ -47,8 +46,6 @@ class Identity:
         """With each path's contents in place of its name."""
         if isinstance(value, Path):
             self._check_place(value)
-            if value.suffix == ".h5" and value.is_file() and (store := ImageStore(value)).patches:
-                return store.fingerprint()
             return self._hashes.of(value) if value.exists() else str(value)
         if is_dataclass(value):
             value = vars(value)

@@ -1,17 +1,15 @@
 """The data folder of a language model, which trains as a translation model with one source."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
-from fairseq_mmvnmt.data.prepare import prepare
 from fairseq_mmvnmt.data.prepare_images import ImageInputs
 from fairseq_mmvnmt.data.prepare_text import TextInputs, find_files
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import scratch_folder
 from fairseq_mmvnmt.text.lines import read_lines, write_lines
 from fairseq_mmvnmt.text.no_source import NO_SOURCE, NO_SOURCE_LINE
-from fairseq_mmvnmt.training.corpus import with_recipes_subwords
+from fairseq_mmvnmt.training.corpus import prepare_silently, with_recipes_subwords
 
 
 def make_language_data(text: TextInputs, data: Path) -> None:
@@ -27,9 +25,5 @@ def make_language_data(text: TextInputs, data: Path) -> None:
                 scratch / f"{split}.{NO_SOURCE}", (NO_SOURCE_LINE for _ in read_lines(copy))
             )
         pairs = replace(text, source=NO_SOURCE, prefixes={s: scratch / s for s in text.prefixes})
-        logging.disable(logging.WARNING)  # its remarks would be about pairs, and these are none
-        try:
-            prepare(pairs, ImageInputs(), scratch / "data")
-        finally:
-            logging.disable(logging.NOTSET)
+        prepare_silently(pairs, ImageInputs(), scratch / "data")
         (scratch / "data").replace(data)

@@ -1,5 +1,6 @@
 """A store with patches may be huge, so a data folder shares it and a batch reads little of it."""
 
+import hashlib
 import os
 import sys
 import tracemalloc
@@ -10,8 +11,8 @@ import h5py
 import numpy as np
 import pytest
 
+from fairseq_mmvnmt.hashes import Hashes
 from fairseq_mmvnmt.images.source import ImageSource
-from fairseq_mmvnmt.training.identity import Identity
 from tests.helpers import build, mmvnmt, write, write_corpus
 
 PREPARE = "prepare -s en -t de --tokenized --accept-corpus -o data"
@@ -71,13 +72,15 @@ def test_another_store_is_merged_in_only_with_the_same_patches_and_the_first_sta
     assert Path("a.h5").read_bytes() == before
 
 
-def test_a_training_tells_stores_apart_without_reading_their_patches():
+def test_stores_are_told_apart_without_reading_their_patches():
     identities = []
     for images, patches in (([0, 1], 2), ([0, 1], 2), ([0, 1], 4), ([1, 0], 2)):
         write_store("a.h5", images, patches)
         with mock.patch("fairseq_mmvnmt.hashes.sha256", side_effect=AssertionError):
-            identities.append(Identity([]).of(Path("a.h5")))
+            identities.append(Hashes().of(Path("a.h5")))
     assert [identities.index(one) for one in identities] == [0, 0, 2, 3]
+    Path("other.h5").write_bytes(b"no store")
+    assert Hashes().of(Path("other.h5")) == hashlib.sha256(b"no store").hexdigest()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs files with holes")

@@ -11,8 +11,6 @@ from fairseq_mmvnmt.cli.rescoring.features import add_languages
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.lines import read_lines
 
-_WIDEST = 1000
-
 
 def add_parser(actions: Any) -> None:
     parser = actions.add_parser(
@@ -32,8 +30,10 @@ def add_parser(actions: Any) -> None:
 
 
 def _lists(args: argparse.Namespace) -> Iterator[str]:
-    if not 2 <= args.beam <= _WIDEST:
-        raise InputError(f"--beam must be from 2 to {_WIDEST:,}, not {args.beam:,}.")
+    from fairseq_mmvnmt.inference.engine import MAX_BEAM
+
+    if not 2 <= args.beam <= MAX_BEAM:
+        raise InputError(f"--beam must be from 2 to {MAX_BEAM:,}, not {args.beam:,}.")
     sources = list(read_lines(args.source))
 
     from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.source import Image
 from fairseq_mmvnmt.rescoring.cache import Cache
-from fairseq_mmvnmt.rescoring.contrast import Contrast
+from fairseq_mmvnmt.rescoring.contrast import Contrast, unit_rows
 from fairseq_mmvnmt.rescoring.differences import (
     Replacement,
     main_words,
@@ -147,7 +147,7 @@ class ImageText(Feature):
             [(self.model.identity, "text", text) for text in texts],
             lambda new: self._network.of_texts([texts[place] for place in new]),
         )
-        return dict(zip(texts, _unit(vectors), strict=True))
+        return dict(zip(texts, unit_rows(vectors), strict=True))
 
     def _of_photographs(self, photos: Sequence[Image], cache: Cache) -> list[np.ndarray]:
         hashes = list(map(content_hash, photos))
@@ -165,7 +165,7 @@ class ImageText(Feature):
             [(self.model.identity, "photograph", key) for key in hashes],
             lambda new: self._network.of_photographs([photos[place] for place in new]),
         )
-        self._photographs.update(zip(hashes, _unit(vectors), strict=True))
+        self._photographs.update(zip(hashes, unit_rows(vectors), strict=True))
 
     @cached_property
     def _network(self) -> Any:
@@ -176,7 +176,3 @@ class ImageText(Feature):
 
 def _changes(pairs: Sequence[Replacement], vectors: dict[str, np.ndarray]) -> np.ndarray:
     return np.stack([vectors[new] - vectors[old] for old, new in pairs])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
