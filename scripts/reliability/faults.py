@@ -6,10 +6,13 @@ A command is a fork of this process, which has imported the libraries but not th
 
 import argparse
 import importlib
+import json
 import multiprocessing
 import os
 import random
+import re
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -27,31 +30,40 @@ from fairseq_cli import generate, train
 from PIL import Image
 
 PLUGIN = Path(__file__).resolve().parents[2] / "fairseq_mmvnmt"
+EXPERIMENT = Path(__file__).resolve().with_name("small.toml")
 TASK = f"data --user-dir {PLUGIN} --task multimodal_translation --cpu"
+SIZES = (
+    "--encoder-embed-dim 16 --decoder-embed-dim 16 --encoder-hidden-size 16 "
+    "--decoder-hidden-size 16 --latent-hidden-size 16 --image-embed-dim 16 --batch-size 128"
+)
 TRAIN = (
     f"fairseq-train {TASK} --arch mmvnmt --criterion elbo --optimizer fused_adam --lr 2e-3 "
-    "--encoder-embed-dim 16 --decoder-embed-dim 16 --encoder-hidden-size 16 "
-    "--decoder-hidden-size 16 --latent-hidden-size 16 --image-embed-dim 16 --batch-size 128 "
-    "--lr-scheduler inverse_sqrt --warmup-updates 5 --max-update 20 --save-interval-updates 6"
+    f"{SIZES} --lr-scheduler inverse_sqrt --warmup-updates 5 --max-update 20 "
+    "--save-interval-updates 6"
 )
-PREPARE = (
-    "mmvnmt prepare -s en -t de --train corpus/train --valid corpus/valid --test corpus/test "
-    "--features corpus -o"
-)
+CORPUS = "-s en -t de --train corpus/train --valid corpus/valid --features corpus"
+PREPARE = f"mmvnmt prepare {CORPUS} --test corpus/test -o"
 LISTS = "--nbest list --source corpus/test.en --images data/test.images"
 COMMANDS = {
     "prepare": f"{PREPARE} OUT/data",
     "features extract": "mmvnmt features extract photos --model test_resnet --weights net.pth "
     "--cpu -o OUT/images.h5",
     "features import": "mmvnmt features import corpus/train.npy --split train -o OUT/images.h5",
-    "train": f"{TRAIN} --save-dir OUT",
+    "fairseq-train": f"{TRAIN} --save-dir OUT",
+    "train": f"mmvnmt train {CORPUS} {SIZES} --updates 12 --cpu -o OUT/model",
+    "export": "mmvnmt export --data data --path model/checkpoint_last.pt -o OUT/model",
+    "run": f"mmvnmt run {EXPERIMENT} --set corpus=corpus --cpu -j 1 -o OUT/work",
     "rescore tune": f"mmvnmt rescore tune {LISTS} --reference corpus/test.de --data data "
     "--forward model/checkpoint_last.pt --folds 2 -o OUT/weights.json",
     "rescore apply": f"mmvnmt rescore apply {LISTS} --weights weights.json -o OUT/chosen",
 }
+RESUMING = "fairseq-train", "mmvnmt train", "mmvnmt run"
+UNFINISHED = r"(^|/)\.|\.(partial|tmp)$|dummy$|\.work/"
+TIMED = r"\.log$|(stage|result)\.json$|tables/results\.\w+$"  # no two runs write the same
 
 
 def _in_child(line: str, log: str, cache: Path) -> None:
+    os.setpgid(0, 0)  # so that a kill reaches the commands that it starts
     os.environ["XDG_CACHE_HOME"] = str(cache)
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
@@ -77,23 +89,28 @@ def run(line: str, out: Path, kill_at: float = np.inf, log: str = "log") -> tupl
     child.start()
     changes, before = 0, None
     while child.is_alive() and changes < kill_at:
+        began = time.process_time()
         with suppress(FileNotFoundError):
             now = [(path, path.stat().st_size) for path in out.rglob("*")]
             changes, before = changes + (now != before), now
-        time.sleep(0.002)
-    child.kill()
+        time.sleep(max(0.002, 10 * (time.process_time() - began)))
+    if child.is_alive():
+        assert child.pid
+        os.killpg(child.pid, signal.SIGKILL)
     child.join()
     return child.exitcode, changes
 
 
 def finished(out: Path) -> dict[str, Any]:
-    """The content of every file that does not say that it is unfinished."""
+    """The content of every file that neither its name nor its stage says is unfinished."""
     readers: dict[str, Callable[[Path], Any]] = {".pt": _weights, ".h5": _datasets}
-    names = (str(path.relative_to(out)) for path in out.rglob("*") if path.is_file())
+    records = (path for path in out.rglob("stage.json") if not path.parent.name.startswith("."))
+    begun = {path.parent for path in records if not json.loads(path.read_bytes())["finished"]}
+    files = (path for path in out.rglob("*") if path.is_file() and begun.isdisjoint(path.parents))
     return {
         name: readers.get(Path(name).suffix, Path.read_bytes)(out / name)
-        for name in names
-        if not (name.startswith(".") or name.endswith((".partial", ".tmp", "dummy")))
+        for name in (str(path.relative_to(out)) for path in files)
+        if not re.search(f"{UNFINISHED}|{TIMED}", name)
     }
 
 
@@ -121,17 +138,22 @@ def trial(line: str, out: Path, expected: dict[str, Any], fault: Callable[[], An
     out.mkdir()
     status = fault()
     printed = Path("log").read_text().strip()
-    ending = printed.splitlines()[-1][:70] if "Traceback" in printed else "stopped cleanly"
+    if status in (0, -signal.SIGKILL):
+        ending = "killed" if status else "finished first"
+    elif "Traceback" in printed or "No space left" not in printed:
+        ending = "a traceback, " * ("Traceback" in printed) + printed.splitlines()[-1][-90:]
+    else:
+        ending = "said that the disk is full"
     left = finished(out)
     for name, content in left.items():  # `last` and `best` may be any whole checkpoint
         choices = expected if name.endswith(("_last.pt", "_best.pt")) else [name]
         assert any(_same(name, content, expected[other]) for other in choices), f"{name} is damaged"
-    if line.startswith("fairseq") or not left:
+    if line.startswith(RESUMING) or not left:
         assert run(line, out)[0] == 0, Path("log").read_text()
     again = finished(out)
     assert again.keys() == expected.keys(), f"the rerun left {sorted(again)}"
     assert all(_same(name, again[name], expected[name]) for name in again), "the rerun differs"
-    return "finished first" if status == 0 else ending
+    return ending
 
 
 def set_up() -> None:
@@ -159,7 +181,7 @@ def main() -> None:
         "disk", type=Path, help="an empty file system of 20 to 200 MB, to be filled"
     )
     parser.add_argument("--trials", type=int, default=8, help="of each fault (default: 8)")
-    parser.add_argument("--only", choices=COMMANDS)
+    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     args = parser.parse_args()
     disk, draws = args.disk.resolve(), random.Random(1)
     if shutil.disk_usage(disk).total > 200 * 2**20 or any(disk.iterdir()):
@@ -192,7 +214,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         set_up()
-        for name in [args.only] if args.only else COMMANDS:
+        for name in args.only:
             try_out(name, COMMANDS[name])
 
 
