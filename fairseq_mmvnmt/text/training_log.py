@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 _NUMBER = r"(-?[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?)"
 _PLAIN = re.compile(r"\| ?valid on '(.+?)' subset(?= ?\|)")
-_PLAIN_FIGURE = re.compile(rf"\| ?(\w+) {_NUMBER}(?= ?\||$)")
+_PLAIN_FIGURE = re.compile(rf"(?:^|\| ?)(\w+) {_NUMBER}(?= ?\||$)")
 _JSON = re.compile(r'"([^"\s]+)_num_updates": ')
 
 

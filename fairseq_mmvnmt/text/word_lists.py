@@ -1,5 +1,6 @@
 """Lists of words that users write, and how a word of a text is compared with them."""
 
+import logging
 import re
 from collections import Counter
 from functools import lru_cache
@@ -9,6 +10,8 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.casing import CASE_MARKS
 from fairseq_mmvnmt.text.form.spelling import folded, joins_a_letter, unescape
 from fairseq_mmvnmt.text.lines import read_lines
+
+logger = logging.getLogger(__name__)
 
 _NO_MARKS = dict.fromkeys(map(ord, CASE_MARKS))
 _SEPARATOR = re.compile(r"[\s;，、；]|(?<!\d),|,(?!\d)")  # 1,000 is one word
@@ -24,6 +27,9 @@ def read_word_list(path: Path) -> frozenset[str]:
         if line.strip() and not _NO_WORDS.match(line)
     }
     _check_for_columns(path, rows)
+    several = [number for number, row in rows.items() if len(row) > 1]
+    if 0 < 2 * len(several) < len(rows):  # a title, or a phrase
+        logger.warning(f"{path}:{several[0]}: has several words, and each counts on its own")
     words = frozenset().union(*rows.values())
     if not words:
         raise InputError(f"{path} holds no words.")

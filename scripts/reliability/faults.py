@@ -140,7 +140,7 @@ def trial(line: str, out: Path, expected: dict[str, Any], fault: Callable[[], An
     printed = Path("log").read_text().strip()
     if status in (0, -signal.SIGKILL):
         ending = "killed" if status else "finished first"
-    elif "Traceback" in printed or "No space left" not in printed:
+    elif "Traceback" in printed or not re.search("No space left|disk is full", printed):
         ending = "a traceback, " * ("Traceback" in printed) + printed.splitlines()[-1][-90:]
     else:
         ending = "said that the disk is full"

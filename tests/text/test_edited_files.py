@@ -111,6 +111,11 @@ def test_a_word_list_with_a_second_column_is_refused(lines, beside):
     assert read_word_list(write("words", "123")) == {"1", "2", "3"}
 
 
+def test_a_title_or_a_phrase_among_single_words_is_pointed_out(caplog):
+    assert read_word_list(write("words", ["bär", "roter fuchs", "eule"])) > {"roter", "fuchs"}
+    assert "words:2: has several words" in caplog.text
+
+
 def test_an_images_name_is_found_in_either_composition_and_a_near_miss_is_refused():
     rows = {unicodedata.normalize("NFD", "ein bär.jpg"): 0, "a.jpg": 1, "A.jpg": 2}
     names = ["ein bär.jpg#7", "A.jpg", "a.jpg", "", "other.jpg"]
@@ -132,7 +137,7 @@ def test_a_logs_validations_survive_spacing_and_a_damaged_one_is_named(caplog):
     line = "epoch 1 | valid on 'valid' subset | loss 2.5 | num_updates {}"
     lines = [line.format(1).replace(" ", "\xa0"), line.format(2).replace(" | ", "|") + "|"]
     found = read_validations(write("log", [*lines, line.format("")]))
-    assert found == {n: {"loss": 2.5, "num_updates": n} for n in (1, 2)}
+    assert found == {n: {"epoch": 1, "loss": 2.5, "num_updates": n} for n in (1, 2)}
     assert "log:3: this validation is cut off or altered" in caplog.text
     records = [{"valid_loss": "2", "valid_num_updates": str(n)} for n in (1, 2)]
     for indent in (None, 2):
