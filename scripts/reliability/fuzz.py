@@ -1,6 +1,7 @@
 """Feeds damaged lists and logs to their readers. Any exception but `InputError` is a fault."""
 
 import argparse
+import logging
 import math
 import random
 import tempfile
@@ -74,5 +75,6 @@ def fuzz(path: Path, seeds: range) -> Counter[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200_000)
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         print(dict(fuzz(Path(folder, "input"), range(parser.parse_args().cases))))
