@@ -11,6 +11,7 @@ from unittest import mock
 
 import h5py
 import numpy as np
+import pytest
 import torch
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
@@ -26,6 +27,8 @@ from fairseq_mmvnmt.portable.architectures import ARCHITECTURES
 ROOT = Path(__file__).resolve().parents[1]
 PAD, EOS, UNK = 1, 2, 3
 VOCABULARY, WIDTH = 31, 6
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+needs_cuda = pytest.mark.skipif("cuda" not in DEVICES, reason="there is no GPU")
 TASK = "--task multimodal_translation"
 SMALL = (
     "--encoder-embed-dim 16 --decoder-embed-dim 16 "

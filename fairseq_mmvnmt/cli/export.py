@@ -24,13 +24,21 @@ def add_parser(commands: Any) -> None:
     add_path(parser).add_argument(
         "--extractor", metavar="NAME", help="what made its features, if it does not record that"
     )
-    parser.add_argument(
+    either = parser.add_mutually_exclusive_group()
+    add_half(either)
+    either.add_argument(
         "--weights",
         type=Path,
         metavar="W.json",
         help="from `rescore tune` on this model's lists; the folder then rescores what it finds",
     )
     add_output_file(parser, "MODEL")
+
+
+def add_half(parser: Any) -> None:
+    parser.add_argument(
+        "--half", action="store_true", help="store the weights as float16, at half the size"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
             facts = replace(model.description.facts, image_extractor=extractor or "")
             model.description = replace(model.description, facts=facts)
     if args.weights is None:
-        export(bundle, args.output, args.overwrite)
+        export(bundle, args.output, args.overwrite, args.half)
         return
     from fairseq_mmvnmt.rescoring.hashed_file import HashedFile
     from fairseq_mmvnmt.rescoring.packing import export_with_weights

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_mmvnmt.cli.arguments import add_device, add_seed, chosen_device, positive
+from fairseq_mmvnmt.cli.export import add_half
 from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.prepare import add_corpus, corpus_inputs
 from fairseq_mmvnmt.errors import InputError
@@ -82,6 +83,7 @@ def add_parser(commands: Any) -> None:
         metavar="TABLE",
         help="teach the image to decide what this table leaves open",
     )
+    add_half(training)
     add_user_dir(training)
     add_seed(training)
     add_device(training)
@@ -163,7 +165,7 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
         data, languages, args.seed, args.cpu, args.user_dir, stages[-1].architecture, args.passed_on
     )
     Training(work, commands, last_data, stages, args.start_from, args.keep).run(
-        args.updates, args.minutes, model
+        args.updates, args.minutes, model, args.half
     )
 
 
@@ -236,5 +238,6 @@ def _identities(args: argparse.Namespace, replaced: list[Path]) -> tuple[str, st
         corpus = identity.of(identity.of_corpus(text, images), photographs, args.seed)
     named = args.start_from, _passed_on(args).get("--image-features"), args.ambiguity, args.user_dir
     options = args.source_lang, args.target_lang, args.updates, args.minutes, args.arch, args.keep
+    passed_on = [*args.passed_on, *["--half"] * args.half]
     files = [name and Path(name) for name in named]
-    return photographs, corpus, identity.of(corpus, options, args.seed, args.passed_on, files)
+    return photographs, corpus, identity.of(corpus, options, args.seed, passed_on, files)

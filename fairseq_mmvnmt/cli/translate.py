@@ -153,12 +153,15 @@ class _Job:
     def _known(
         self, lines: list[str], done: int
     ) -> Iterator[tuple[list[str], "ServedImages | None"]]:
+        from fairseq_mmvnmt.inference.examples import at_once
+
         translator = self._translator
         shared = self._shared_images() if self._photos else None
         own = models.checked_input(self._args, translator, lines)
         images = translator.served(lines, own) if shared is None else None
+        most = CHUNK * at_once(translator.engine.device)
         while done < len(lines):
-            start, chunk = done, lines[done : done + min(max(done, FIRST_CHUNK), CHUNK)]
+            start, chunk = done, lines[done : done + min(max(done, FIRST_CHUNK), most)]
             done += len(chunk)
             if shared is None:
                 yield chunk, images and images.select(range(start, start + len(chunk)))

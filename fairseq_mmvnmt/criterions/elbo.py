@@ -33,6 +33,11 @@ class ElboConfig(FairseqDataclass):
     sampled_softmax: bool = option(
         False, "in training, score the common words and only a sample of the rare ones"
     )
+    r_drop: float = option(
+        0.0, "run each pair twice, and draw the two predictions together by this weight"
+    )
+    word_dropout: float = option(0.0, "the share of words that training reads as <unk>")
+    no_cuda_graphs: bool = option(False, "on a GPU, launch each operation of training by itself")
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
@@ -48,6 +53,8 @@ class ElboCriterion(FairseqCriterion):
             ("--latent-samples", cfg.latent_samples, 1, math.inf),
             ("--kl-anneal-updates", cfg.kl_anneal_updates, 0, math.inf),
             ("--free-bits", cfg.free_bits, 0, math.inf),
+            ("--r-drop", cfg.r_drop, 0, math.inf),
+            ("--word-dropout", cfg.word_dropout, 0, 1),
             ("--prior-nll-interval", cfg.prior_nll_interval, 1, math.inf),
         ):
             if not least <= value < below:
@@ -60,6 +67,23 @@ class ElboCriterion(FairseqCriterion):
         tokens = torch.cat([pairs[number]["target"] for number in spread])
         return chances_from(tokens.bincount(minlength=len(self.task.target_dictionary)))
 
+    def _in_training(
+        self, options: LossOptions, model: Any, epoch: int, device: torch.device
+    ) -> LossOptions:
+        cfg, update = self.cfg, model.num_updates
+        options = options._replace(
+            word_chances=self._word_chances.to(device) if cfg.sampled_softmax else None,
+            r_drop=cfg.r_drop,
+            word_dropout=cfg.word_dropout,
+        )
+        if not model.portable.latent_width:
+            return options
+        return options._replace(
+            prior_nll=update % cfg.prior_nll_interval == 0 or self._measured_in != epoch,
+            kl_weight=min(1, (update + 1) / max(1, cfg.kl_anneal_updates)),
+            free_bits=cfg.free_bits,
+        )
+
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
@@ -68,21 +92,19 @@ class ElboCriterion(FairseqCriterion):
             raise InputError("--criterion elbo needs one of this plugin's architectures.")
         cfg, sentences, tokens = self.cfg, sample["target"].size(0), sample["ntokens"]
         epoch = getattr(self.task, "epoch", 1)
-        due = model.num_updates % cfg.prior_nll_interval == 0 or self._measured_in != epoch
-        options = LossOptions(cfg.latent_samples, cfg.label_smoothing, due or not model.training)
-        if cfg.sampled_softmax and model.training:
-            options = options._replace(word_chances=self._word_chances.to(sample["target"].device))
-        losses: Losses = model(**sample["net_input"], target=sample["target"], loss_options=options)
+        options = LossOptions(cfg.latent_samples, cfg.label_smoothing, prior_nll=True)
+        if model.training:
+            options = self._in_training(options, model, epoch, sample["target"].device)
+        losses: Losses = model(
+            **sample["net_input"],
+            target=sample["target"],
+            loss_options=options,
+            cuda_graphs=model.training and not cfg.no_cuda_graphs,
+        )
         if model.training and losses.prior_nll is not None:
             self._latest_prior_nll, self._measured_in = losses.prior_nll / tokens, epoch
-
-        if model.training:
-            weight = min(1, (model.num_updates + 1) / max(1, cfg.kl_anneal_updates))
-            paid = losses.kl.clamp(min=cfg.free_bits * sentences)
-            loss = losses.smoothed + weight * paid.sum()
-        else:
-            assert losses.prior_nll is not None
-            loss = losses.prior_nll
+        loss = losses.total if model.training else losses.prior_nll
+        assert loss is not None
 
         sample_size = sentences if cfg.sentence_avg else tokens
         measured = losses.prior_nll is not None
@@ -105,9 +127,10 @@ class ElboCriterion(FairseqCriterion):
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
         """Losses are in bits a token, as fairseq's are; the KL is in nats a sentence."""
+        logs = list(map(_on_host, logging_outputs))
 
         def total(key: str) -> float:
-            return float(sum(log.get(key, 0) for log in logging_outputs))
+            return float(sum(log.get(key, 0) for log in logs))
 
         def log_mean(name: str, value: float, count: float, digits: int = 3) -> None:
             if count:
@@ -130,3 +153,11 @@ class ElboCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+def _on_host(log: dict[str, Any]) -> dict[str, Any]:
+    """Waits for a GPU once, and not once for each figure."""
+    there = {name: value for name, value in log.items() if torch.is_tensor(value) and value.is_cuda}
+    if not there:
+        return log
+    return log | dict(zip(there, torch.stack(list(there.values())).tolist(), strict=True))

@@ -8,6 +8,7 @@ from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.experiments.options import arguments, existing
 from fairseq_mmvnmt.experiments.settings import Settings, Text, fault, named
 from fairseq_mmvnmt.experiments.stage import Argument, Job, Plan, run_command
+from fairseq_mmvnmt.files import linked_copy
 from fairseq_mmvnmt.images.source import ImageSource
 from fairseq_mmvnmt.images.store import STORE_NAME, ImageStore
 from fairseq_mmvnmt.images.tables import NO_IMAGE, read_image_list, rows_of_names
@@ -123,7 +124,11 @@ class Corpus:
         command += [*self._feature_options(), *arguments(self._options, _TAKEN), "-o", "data"]
         texts = {split: given.texts for split, given in splits.items()}
         name = f"corpora/{self.name}/prepare"
-        return self._plan.add(name, _prepare, ["data"], command=command, texts=texts) / "data"
+        data = self._plan.add(name, _prepare, ["data"], command=command, texts=texts) / "data"
+        if not self._settings.get("invented-names"):
+            return data
+        name = f"corpora/{self.name}/invent-names"
+        return self._plan.add(name, _invent, ["data"], data=data, languages=self.languages) / "data"
 
     def _feature_options(self) -> list[Argument]:
         features, extractor = self._features, self._settings.get("extractor")
@@ -159,6 +164,12 @@ def _prepare(job: Job, command: list[Argument], texts: dict[str, dict[str, Path]
         for link in sorted((job.folder / "given").iterdir(), reverse=True):
             message = message.replace(f"given/{link.name}", str(link.readlink()))
         raise InputError(message) from None
+
+
+def _invent(job: Job, data: Path, languages: tuple[str, str]) -> None:
+    from fairseq_mmvnmt.training.corpus import add_copying_pairs
+
+    add_copying_pairs(linked_copy(data, job.folder / "data"), *languages, seed=1)
 
 
 def _copy_split(

@@ -51,6 +51,7 @@ FILE = {
             "extractor": str,
             "patches": (bool, int),
             "prepare": _OPTIONS,
+            "invented-names": bool,
             "splits": {NAME: {"text": str, "images": str, "features": str, "optional": bool}},
         }
     },

@@ -17,6 +17,11 @@ Progress = Callable[[float], object]  # is told what share of the sentences each
 BATCH_TOKENS = 4000
 
 
+def at_once(device: torch.device) -> int:
+    """How many times a CPU's share of sentences. A GPU's step takes as long for few as for many."""
+    return 8 if device.type == "cuda" else 1
+
+
 class Batch(NamedTuple):
     source: Tensor  # (batch, length), padded on the left
     images: ImageBatch | None
@@ -41,7 +46,7 @@ class Examples:
     ) -> list[Result]:
         """`work` gives a result for each sentence of a batch. They come back in input order."""
         results: dict[int, Result] = {}
-        for group in self._groups(max_tokens):
+        for group in self._groups(max_tokens * at_once(device)):
             batch = Batch(
                 padded([self.sources[i] for i in group], "left").to(device),
                 image_batch(self.images.select(group), device) if self.images else None,

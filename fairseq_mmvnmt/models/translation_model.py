@@ -9,8 +9,9 @@ from torch import Tensor
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.models.adapters import DecoderAdapter, EncoderAdapter
 from fairseq_mmvnmt.models.config import config_class, describe
+from fairseq_mmvnmt.modules.cuda_graphs import LossGraphs, fits_graphs
 from fairseq_mmvnmt.modules.dropout import Dropout
-from fairseq_mmvnmt.modules.objective import Losses, LossOptions
+from fairseq_mmvnmt.modules.objective import Losses, LossOptions, elbo_terms
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES, find_architecture
 from fairseq_mmvnmt.portable.batches import ImageBatch
 from fairseq_mmvnmt.portable.migrations import migrated_weights
@@ -30,6 +31,7 @@ class TranslationModel(FairseqEncoderDecoderModel):
         self.portable, self.conditions = portable, conditions
         self.network = portable.network  # for torch to find the weights
         self.num_updates = 0
+        self._graphs = LossGraphs()
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "TranslationModel":
@@ -52,12 +54,15 @@ class TranslationModel(FairseqEncoderDecoderModel):
         images: ImageBatch | None = None,
         target: Tensor | None = None,
         loss_options: LossOptions = LossOptions(),  # noqa: B008 (it cannot be changed)
+        cuda_graphs: bool = False,
     ) -> Losses | tuple[Tensor, dict[str, list[Tensor]]]:
         """The ELBO's terms for `target` or, without one, logits at the prior's mean."""
         now = replace(self.conditions, update=self.num_updates + 1 if self.training else 0)
         if target is not None:
+            graphed = cuda_graphs and target.is_cuda and fits_graphs(self.network, loss_options)
+            terms: Any = self._graphs if graphed else elbo_terms
             return self.portable.losses(
-                src_tokens, images, now, prev_output_tokens, target, loss_options
+                src_tokens, images, now, prev_output_tokens, target, loss_options, terms
             )
         encoded = self.encoder(src_tokens, images=images, conditions=now)
         logits, extra = self.decoder(prev_output_tokens, encoded)

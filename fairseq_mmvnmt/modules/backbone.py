@@ -91,6 +91,7 @@ class Backbone(nn.Module, ABC):
     """
 
     Options: ClassVar[type]  # a dataclass; see `options.py`
+    fits_cuda_graphs: ClassVar[bool] = False  # whether training never waits for a GPU's result
     widths: Widths
 
     @abstractmethod

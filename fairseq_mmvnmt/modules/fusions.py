@@ -35,6 +35,7 @@ class ThroughLatent(ImageFusion):
             rule=(lambda value: 0 <= value <= 10_000, "from 0 to 10,000"),
         )
 
+    fits_cuda_graphs = True
     stand_ins: Tensor | None  # (kept, width): their π, or zeros if training had no images
 
     def __init__(self, options: Options, image_width: int, widths: Widths) -> None:
@@ -68,6 +69,8 @@ class ThroughLatent(ImageFusion):
 
 class FirstWord(ImageFusion):
     """After Huang et al. (2016): the encoder reads h_π as one more word."""
+
+    fits_cuda_graphs = True
 
     def __init__(self, options: FusionOptions, image_width: int, widths: Widths) -> None:
         super().__init__(options, image_width, widths)

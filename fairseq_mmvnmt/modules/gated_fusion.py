@@ -31,6 +31,8 @@ def feature_gain(options: FusionOptions, image_width: int) -> float:
 class GatedFusion(ImageFusion):
     """h_i + λ_i ⊙ h_π."""
 
+    fits_cuda_graphs = True
+
     def __init__(self, options: FusionOptions, image_width: int, widths: Widths) -> None:
         super().__init__(options, image_width, widths)
         self.projection = ImageProjection(options, image_width, widths.states)

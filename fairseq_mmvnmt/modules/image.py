@@ -69,6 +69,7 @@ class ImageFusion(nn.Module):
 
     Options: ClassVar[type] = FusionOptions  # or a dataclass derived from it
     reads_patches: ClassVar[bool] = False  # in place of the pooled vector
+    fits_cuda_graphs: ClassVar[bool] = False  # as a `Backbone`'s
 
     latent_width: int | None = None  # of what `into_latent` gives, if it is overridden
     needed_to_translate = True  # False if only the posterior may see the image

@@ -45,12 +45,17 @@ class Network(nn.Module):
     def encode(
         self, source: Tensor, images: Images | None, target: Tensor | None = None
     ) -> Encoding:
-        """Tokens are (batch, length). With `images` None, the way in is passed over."""
+        """Tokens are (batch, length). With `images` None, the way in is passed over.
+
+        With fewer images than sentences, each serves adjacent ones, or is withheld from them all.
+        """
         dtype, pooled = working_precision(self), {}
         if self.image is None or images is None:
             encoded, use = self.encode_text(source), None
         else:
             images = self.image.prepared(images, dtype)
+            if (copies := source.size(0) // images.present.size(0)) > 1:
+                images = Images(*(part.repeat_interleave(copies, 0) for part in images))
             encoded, use = self._encode_with_image(source, self.image, images)
             if self.image.latent_width:
                 pooled["image"] = self.image.into_latent(images).to(dtype)

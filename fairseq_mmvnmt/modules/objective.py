@@ -12,7 +12,7 @@ from fairseq_mmvnmt.modules.network import Network
 from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss, target_log_probs
 from fairseq_mmvnmt.modules.word_sample import WordSample
-from fairseq_mmvnmt.text.vocabulary import PAD
+from fairseq_mmvnmt.text.vocabulary import EOS, PAD, UNK
 
 ACTIVE_NATS = 0.01  # a dimension of z is active if its mean KL is above this
 
@@ -22,16 +22,21 @@ class LossOptions(NamedTuple):
     smoothing: float = 0
     prior_nll: bool = False  # costs one more pass of the decoder
     word_chances: Tensor | None = None  # (vocabulary,) for a sampled softmax; see `word_sample.py`
+    kl_weight: float = 1
+    free_bits: float = 0  # nats for each dimension and sentence
+    r_drop: float = 0  # α of Liang et al. (2021); above 0, each sentence is run twice
+    word_dropout: float = 0  # the share of the words read that become <unk>
 
 
 class Losses(NamedTuple):
     """Sums over the batch, in nats."""
 
-    smoothed: Tensor  # `reconstruction` with label smoothing; the one with a gradient
+    smoothed: Tensor  # `reconstruction` with label smoothing, and R-Drop's term
     reconstruction: Tensor  # -(1/L) Σ_l log p(y | x, z_l), with z_l from q
     kl: Tensor  # (latent,) KL(q ‖ p) for each dimension; empty with no latent variable
     prior_nll: Tensor | None  # -log p(y | x, z), with z the prior's mean
     gate: Tensor | None  # the sum of the gate over source tokens with an image, and their number
+    total: Tensor  # what training minimises: `smoothed`, and the KL that is paid for
 
 
 def elbo_terms(
@@ -45,22 +50,30 @@ def elbo_terms(
     """Tokens are (batch, length), and `previous` is `target` moved right."""
     # The decoder wants the longest target first; tokens are the cheapest thing to reorder.
     order = target.ne(PAD).sum(1).argsort(descending=True, stable=True)
-    source, previous, target = source[order], previous[order], target[order]
     if images is not None:
         images = Images(*(part[order] for part in images))
-    packing = Packing.of(target.ne(PAD))
-    words = target.flatten()[packing.forwards]
+    sentences, copies = target.size(0), 2 if options.r_drop else 1
+    order = order.repeat_interleave(copies)  # so a token's copies are adjacent rows too
+    source, previous = (_with_unknowns(x[order], options.word_dropout) for x in (source, previous))
+    target = target[order]
+    packing = Packing.without_waiting(target.ne(PAD))
+    words = target.flatten()[packing.forwards].view(-1, copies)
+    counted = words != PAD
 
     def reconstruct(memory: Memory) -> tuple[Tensor, Tensor]:
         with without_autocast(target.device):
             readout = network.backbone.teacher_force(previous, packing, memory).readout
-            scored: tuple[Tensor, ...] = (*network.backbone.softmax_layer(), words)
+            layer = network.backbone.softmax_layer()
             if not torch.is_grad_enabled():
-                nll = -target_log_probs(readout, *scored).sum()
+                log_probs = target_log_probs(readout, *layer, words.flatten())
+                nll = -log_probs.where(counted.flatten(), 0).sum() / copies
                 return nll, nll  # smoothing only matters to a gradient
+            scored: tuple[Tensor, ...] = (*layer, words[:, 0].contiguous())
             if options.word_chances is not None:
-                scored = WordSample.draw(options.word_chances, words).narrowed(*scored)
-            return SoftmaxLoss.apply(readout, *scored, options.smoothing)
+                scored = WordSample.draw(options.word_chances, scored[2]).narrowed(*scored)
+            by_copy = readout.unflatten(0, words.shape).transpose(0, 1)
+            weights = options.smoothing, options.r_drop
+            return SoftmaxLoss.apply(by_copy, *scored, counted[:, 0], *weights)
 
     encoded, prior, posterior, image_use = network.encode(source, images, target)
     gates = image_use.gate_totals() if image_use else None
@@ -68,7 +81,7 @@ def elbo_terms(
     memory = network.memory_of(encoded)
     if prior is None or posterior is None:
         smoothed, nll = reconstruct(memory)
-        return Losses(smoothed, nll, nll.new_zeros(0), nll, gate)
+        return Losses(smoothed, nll, nll.new_zeros(0), nll, gate, smoothed)
 
     draws = [
         torch.stack(reconstruct(network.with_latent(memory, posterior.sample())))
@@ -77,7 +90,17 @@ def elbo_terms(
     smoothed, nll = torch.stack(draws).mean(0)
     prior_nll = None
     if options.prior_nll:
-        # Measuring must not change the dropout of what is trained next.
-        with torch.no_grad(), torch.random.fork_rng([target.device] if target.is_cuda else []):
+        # Measuring must not change the dropout of what is trained next. A graph cannot fork.
+        forked = target.is_cuda and not torch.cuda.is_current_stream_capturing()
+        with torch.no_grad(), torch.random.fork_rng([target.device] if forked else []):
             _, prior_nll = reconstruct(network.with_latent(memory, prior.mean))
-    return Losses(smoothed, nll.detach(), posterior.kl_to(prior).sum(0), prior_nll, gate)
+    kl = posterior.kl_to(prior).sum(0) / copies
+    paid = options.kl_weight * kl.clamp(min=options.free_bits * sentences).sum()
+    return Losses(smoothed, nll.detach(), kl, prior_nll, gate, smoothed + paid)
+
+
+def _with_unknowns(tokens: Tensor, share: float) -> Tensor:
+    if not share:
+        return tokens
+    drawn = torch.rand(tokens.shape, device=tokens.device) < share
+    return tokens.masked_fill(drawn & (tokens != PAD) & (tokens != EOS), UNK)

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+PADDED_DEVICES = {"cuda"}
+
+
+def keeps_padding(tensor: Tensor) -> bool:
+    """A GPU works on padding sooner than the host can learn where it is."""
+    return tensor.device.type in PADDED_DEVICES
+
 
 @dataclass(frozen=True)
 class Packing:
@@ -29,6 +36,22 @@ class Packing:
             forwards=(starts[rank] + step).to(real.device),
             backwards=((starts + lengths - 1)[rank] - step).to(real.device),
         )
+
+    @staticmethod
+    def without_waiting(real: Tensor) -> "Packing":
+        """Where the device `keeps_padding`, a sentence's rows go on through its padding, in the
+        batch's own order. The caller must ignore what comes of those rows.
+        """
+        if not keeps_padding(real):
+            return Packing.of(real)
+        batch, length = real.shape
+        order, step = (torch.arange(size, device=real.device) for size in real.shape)
+        first = real.byte().argmax(1)
+        forwards, backwards = (
+            (order * length + places % length).flatten()
+            for places in (first + step[:, None], first + real.sum(1) - 1 - step[:, None])
+        )
+        return Packing([batch] * length, order, forwards, backwards)
 
 
 def unpack(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:

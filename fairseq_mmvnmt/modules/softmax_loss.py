@@ -29,49 +29,88 @@ def target_log_probs(readout: Tensor, weight: Tensor, bias: Tensor, targets: Ten
 class SoftmaxLoss(torch.autograd.Function):
     """Summed label-smoothed loss (as fairseq defines it), and the summed plain NLL.
 
+    `readout` is (copies, rows, width), and both sums are means over the copies. Two copies are
+    also drawn together, by R-Drop's (α / 4) (KL(p ‖ q) + KL(q ‖ p)). `targets` and the boolean
+    `counted` are (rows,).
+
     Gradients are taken in the forward pass, while each chunk's probabilities are at hand.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, readout: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
+        ctx: Any,
+        readout: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        targets: Tensor,
+        counted: Tensor,
+        smoothing: float,
+        r_drop: float,
     ) -> tuple[Tensor, Tensor]:
-        vocabulary = bias.size(0)
+        copies, vocabulary = readout.size(0), bias.size(0)
         to_each = smoothing / (vocabulary - 1)
         to_target = 1 - smoothing - to_each
         low_weight, low_bias = weight.to(readout.dtype), bias.to(readout.dtype)
         # float16 cannot hold a small probability.
         probability = torch.float32 if readout.dtype is torch.float16 else readout.dtype
+        share = (counted.to(readout.dtype) / copies).expand(copies, -1)
 
-        d_readouts, target_logits, target_probs = [], [], []
+        d_readouts, target_logits, target_probs, divergences = [], [], [], []
         d_weight, d_bias = None, torch.zeros_like(bias)
-        rows = rows_at_once(vocabulary, readout.device)
-        for x, y in zip(readout.split(rows), targets[:, None].split(rows), strict=True):
-            logits = product(x, low_weight, low_bias)
-            target_logits.append(logits.gather(1, y))
+        rows = rows_at_once(copies * vocabulary, readout.device)
+        parts = readout, targets.expand(copies, -1), share
+        for chunk in zip(*(part.split(rows, 1) for part in parts), strict=True):
+            x, y, part = (tensor.flatten(0, 1) for tensor in chunk)
+            logits, y = product(x, low_weight, low_bias), y[:, None]
+            target_logits.append(logits.gather(1, y).view(copies, -1))
             probs = logits.to(probability)
+            gaps = torch.sub(*probs.chunk(2)) if r_drop else None
             torch.softmax(probs, 1, out=probs)
-            target_probs.append(probs.gather(1, y))
+            target_probs.append(probs.gather(1, y).view(copies, -1))
+            if gaps is not None:
+                probs, divergence = _drawn_together(probs, gaps, r_drop / 2)
+                divergences.append(divergence)
 
             # `scatter_` would copy a whole bfloat16 chunk.
             probs[torch.arange(y.size(0), device=y.device)[:, None], y] -= to_target
             d_logits = (probs.sub_(to_each) if smoothing else probs).to(readout.dtype)
-            d_readouts.append(product(d_logits, low_weight.t()))
-            d_chunk = weight_gradient(d_logits, x)
+            d_readouts.append(product(d_logits, low_weight.t()).unflatten(0, (copies, -1)))
+            d_chunk = weight_gradient(d_logits, x * part[:, None])
             d_weight = d_chunk.to(weight.dtype) if d_weight is None else d_weight.add_(d_chunk)
-            d_bias += d_logits.sum(0)
-        ctx.save_for_backward(torch.cat(d_readouts), d_weight, d_bias)
+            d_bias += part @ d_logits
+        ctx.save_for_backward(torch.cat(d_readouts, 1).mul_(share.unsqueeze(2)), d_weight, d_bias)
 
-        probs = at_least_float32(torch.cat(target_probs))
-        nll = -probs.clamp_(min=torch.finfo(probs.dtype).tiny).log_().sum()
+        share = at_least_float32(share)
+        probs = at_least_float32(torch.cat(target_probs, 1))
+        nll = -(probs.clamp_(min=torch.finfo(probs.dtype).tiny).log_() * share).sum()
         # Σ_v -log p_v = V log Z - Σ_v logit_v, and the last sum needs no logits.
-        log_z = nll + at_least_float32(torch.cat(target_logits)).sum()
-        all_logits = at_least_float32(readout).sum(0) @ at_least_float32(weight).sum(0)
-        all_logits += readout.size(0) * at_least_float32(bias).sum()
+        log_z = nll + (torch.cat(target_logits, 1) * share).sum()
+        all_logits = (readout * share.unsqueeze(2)).sum((0, 1)) @ at_least_float32(weight).sum(0)
+        all_logits += share.sum() * at_least_float32(bias).sum()
+        loss = to_target * nll + to_each * (vocabulary * log_z - all_logits)
+        if divergences:
+            loss += r_drop / 2 * (torch.cat(divergences) * share[0]).sum()
         ctx.mark_non_differentiable(nll)
-        return to_target * nll + to_each * (vocabulary * log_z - all_logits), nll
+        return loss, nll
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_loss: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * d_loss for gradient in ctx.saved_tensors), None, None
+        return *(gradient * d_loss for gradient in ctx.saved_tensors), None, None, None, None
+
+
+def _drawn_together(probs: Tensor, gaps: Tensor, pull: float) -> tuple[Tensor, Tensor]:
+    """`probs` + `pull` × the gradient of J = KL(p ‖ q) + KL(q ‖ p) by the logits, and J (rows,).
+
+    `probs` is p above q, and `gaps` (rows, vocabulary) is d, p's logits less q's. Then
+    J = E_p d - E_q d, and its gradient by p's logits is p - q + p (d - E_p d).
+    """
+    (p, q), pulled = probs.chunk(2), torch.empty_like(probs)
+    means = torch.einsum("crv,rv->cr", probs.unflatten(0, (2, -1)), gaps)
+    for own, other, mean, sign, out in zip(
+        (p, q), (q, p), means, (1, -1), pulled.chunk(2), strict=True
+    ):
+        torch.lerp(own, other, -pull, out=out).addcmul_(
+            own, gaps - mean[:, None], value=sign * pull
+        )
+    return pulled, means[0] - means[1]

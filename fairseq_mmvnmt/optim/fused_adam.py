@@ -22,6 +22,15 @@ class FusedAdam(FairseqAdam):
         FairseqOptimizer.__init__(self, cfg)
         self._optimizer = torch.optim.AdamW(params, fused=True, **self.optimizer_config)
 
+    def clip_grad_norm(self, max_norm: float, aggregate_norm_fn: Any = None) -> torch.Tensor:
+        """As fairseq's, in a few calls. The norm is on the host, as the trainer reads it often."""
+        gradients = [weight.grad for weight in self.params if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        norm = (aggregate_norm_fn(norm) if aggregate_norm_fn else norm).cpu()
+        if 0 < max_norm < norm + 1e-6:
+            self.multiply_grads(max_norm / (float(norm) + 1e-6))
+        return norm
+
     @property
     def supports_memory_efficient_fp16(self) -> bool:
         """Asked only when that is wanted, before the first update."""

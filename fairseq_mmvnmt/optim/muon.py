@@ -42,24 +42,25 @@ class MuonAndAdam(torch.optim.AdamW):
         by_shape = defaultdict(list)
         for weight in group["params"]:
             if getattr(weight, "param_group", None) == HIDDEN_MATRIX and weight.grad is not None:
-                by_shape[tuple(sorted(weight.shape))].append(weight)
-        for (_, longer), weights in by_shape.items():
-            directions = orthogonalised(torch.stack([_wide(self._nesterov(w)) for w in weights]))
-            for weight, direction in zip(weights, directions, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                _wide(weight).sub_(direction, alpha=group["lr"] * ADAMS_SIZE * longer**0.5)
+                by_shape[weight.shape].append(weight)
+        for (rows, columns), weights in by_shape.items():
+            moves = torch.stack(self._nesterov(weights))
+            moves = orthogonalised(moves.mT).mT if rows > columns else orthogonalised(moves)
+            size = group["lr"] * ADAMS_SIZE * max(rows, columns) ** 0.5
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, moves.contiguous().unbind(), alpha=size)
+            for weight in weights:
                 weight.grad = None  # so Adam passes over it
         super().step()
 
-    def _nesterov(self, weight: Tensor) -> Tensor:
-        assert weight.grad is not None
-        if not (state := self.state[weight]):  # Adam looks for a `step` in any state that it loads
-            state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix.t() if matrix.size(0) > matrix.size(1) else matrix
+    def _nesterov(self, weights: list[Tensor]) -> tuple[Tensor, ...]:
+        for weight in weights:
+            if not (state := self.state[weight]):  # Adam looks for a `step` in any state it loads
+                state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        gradients: Any = [weight.grad for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        return torch._foreach_lerp(gradients, momenta, MOMENTUM)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from torch import Tensor
 
 from fairseq_mmvnmt.data.codec import Codec
 from fairseq_mmvnmt.data.folder import (
@@ -36,10 +37,10 @@ FILE_PATTERNS = [MANIFEST, _VOCABULARIES, SUBWORDS, BPE_CODES, CASING, _WEIGHTS.
 FILE_PATTERNS += [RESCORING, MAPPING, SCORERS, f"{SCORERS}/*"]
 
 
-def export(bundle: Bundle, path: Path, overwrite: bool) -> None:
+def export(bundle: Bundle, path: Path, overwrite: bool, half: bool = False) -> None:
     with new_folder(path, overwrite) as folder:
         check_replaceable(path)
-        write_exported(bundle, folder)
+        write_exported(bundle, folder, half=half)
 
 
 def check_replaceable(path: Path) -> None:
@@ -50,12 +51,16 @@ def check_replaceable(path: Path) -> None:
             raise InputError(f"{path} holds {old.name}, which no export wrote, so it is kept.")
 
 
-def write_exported(bundle: Bundle, folder: Path, rescores: bool = False) -> None:
+def write_exported(
+    bundle: Bundle, folder: Path, rescores: bool = False, half: bool = False
+) -> None:
     """Fill the empty `folder`. If it `rescores`, the caller then adds the files for that."""
     sides = {"source": bundle.source, "target": bundle.target}
     shared = {}
     for number, model in enumerate(bundle.models, 1):
         shared[number], weights = _without_repeats(model.network.state_dict())
+        if half:
+            weights = {name: _halved(name, weight) for name, weight in weights.items()}
         # The library's own writer would hide a full disk, and make the file private.
         (folder / _WEIGHTS.format(number)).write_bytes(safetensors.torch.save(weights))
     symbols = {name: codec.vocabulary.symbols for name, codec in sides.items()}
@@ -80,6 +85,15 @@ def write_exported(bundle: Bundle, folder: Path, rescores: bool = False) -> None
         "sha256": {path.name: sha256(path) for path in sorted(folder.iterdir())},
     }
     (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
+
+
+def _halved(name: str, weight: Tensor) -> Tensor:
+    """Loading widens it again."""
+    if not weight.is_floating_point():
+        return weight
+    if not weight.half().isfinite().all():
+        raise InputError(f"{name} is too large for half precision. Leave --half out.")
+    return weight.half()
 
 
 def read_exported(folder: Path) -> Bundle:

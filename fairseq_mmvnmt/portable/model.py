@@ -1,6 +1,6 @@
 """A network with its description: what it needs, and what it is shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -148,10 +148,11 @@ class Model:
         previous: Tensor,
         target: Tensor,
         options: LossOptions,
+        terms: Callable[..., Losses] = elbo_terms,
     ) -> Losses:
         shown = self.shown(images, source, conditions, with_posterior=True)
         source = self.masked(source, conditions)
-        return elbo_terms(self.network, source, shown, previous, target, options)
+        return terms(self.network, source, shown, previous, target, options)
 
     def shown(
         self, batch: ImageBatch | None, source: Tensor, conditions: Conditions, with_posterior: bool

@@ -38,6 +38,9 @@ class MultimodalTranslationConfig(TranslationConfig):
     warm_start: Optional[str] = option(
         None, "on a fresh start, take the shared weights from this checkpoint or exported model"
     )
+    both_directions: int = option(
+        0, "in this many first updates, exchange source and target in every second one"
+    )
     generator: Generator = option("fast", "whose beam search and scorer to use")
     autocast: Optional[Autocast] = option(
         None, "compute in bfloat16: never, always, or where the hardware has it (default: off)"

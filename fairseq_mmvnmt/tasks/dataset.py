@@ -1,11 +1,14 @@
 """Sentence pairs whose images follow them through filtering, sorting and batching."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from fairseq import utils
 from fairseq.data import BaseWrapperDataset, LanguagePairDataset, data_utils
 
 from fairseq_mmvnmt.errors import InputError
@@ -14,6 +17,11 @@ from fairseq_mmvnmt.images.tables import Rows
 from fairseq_mmvnmt.portable.batches import image_batch
 
 _SHUFFLE_SEED = 1  # the same for every run, so that their figures can be compared
+_KEPT_TOKENS = 8_000_000  # of targets, in batches that take about 250 MB
+
+
+class Numbers(tuple[int, ...]):
+    """Of the pairs in one batch."""
 
 
 class MultimodalDataset(BaseWrapperDataset):
@@ -31,9 +39,28 @@ class MultimodalDataset(BaseWrapperDataset):
         self.keep_sources_together = keep_sources_together
         self.images: ServedImages | None = None
         self.order_seed = 0  # breaks ties between sentences of one length
+        self.keeps_batches = False
+        self._kept: dict[Numbers, dict[str, Any]] = {}
+        self._kept_tokens = 0
 
-    def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch: dict[str, Any] = self.dataset.collater(samples)
+    def __getitems__(self, numbers: Iterable[int]) -> Numbers:
+        """What torch's loader hands to `collater`, which then fetches only what it must."""
+        return Numbers(map(int, numbers))
+
+    def _text_batch(self, samples: list[dict[str, Any]] | Numbers) -> dict[str, Any]:
+        """Every epoch has the same batches, and collating one takes longer than a GPU's update."""
+        if not isinstance(samples, Numbers):
+            batch: dict[str, Any] = self.dataset.collater(samples)
+            return batch and batch | {"source_tokens": int(batch["net_input"]["src_lengths"].sum())}
+        if (kept := self._kept.get(samples)) is None:
+            kept = self._text_batch([self[number] for number in samples])
+            if kept and self.keeps_batches and self._kept_tokens < _KEPT_TOKENS:
+                self._kept[samples] = kept
+                self._kept_tokens += kept["ntokens"]
+        return utils.apply_to_sample(torch.clone, kept)
+
+    def collater(self, samples: list[dict[str, Any]] | Numbers) -> dict[str, Any]:
+        batch = self._text_batch(samples)
         if batch and self.images is not None:
             batch["net_input"]["images"] = image_batch(self.images.select(batch["id"].numpy()))
             batch["split"] = self.name

@@ -30,6 +30,7 @@ from fairseq_mmvnmt.tasks.interactive import LineImages
 from fairseq_mmvnmt.tasks.new_model import build_for_training
 from fairseq_mmvnmt.tasks.ordinary_models import as_given_to, asks_for_images, build_ordinary
 from fairseq_mmvnmt.tasks.precision import autocast
+from fairseq_mmvnmt.tasks.reversed_pairs import reversed_pairs
 from fairseq_mmvnmt.tasks.serving import Demand, Serving
 from fairseq_mmvnmt.tasks.validation import ValidationScores
 from fairseq_mmvnmt.text.nbest.entries import is_in_pieces
@@ -43,6 +44,8 @@ class MultimodalTranslationTask(TranslationTask):
 
     def __init__(self, cfg: MultimodalTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
+        if cfg.both_directions and src_dict.symbols != tgt_dict.symbols:
+            raise InputError("--both-directions needs one dictionary for both languages.")
         self._folders = [Path(folder) for folder in utils.split_paths(cfg.data)]
         self.conditions = Conditions(
             cfg.image_mode and str(cfg.image_mode),
@@ -103,6 +106,7 @@ class MultimodalTranslationTask(TranslationTask):
             raise InputError(f"{folder} has no split named {split!r}.") from None
         together = self.cfg.score_reference and self.cfg.generator == "fast"
         self.datasets[split] = MultimodalDataset(self.datasets[split], split, folder, together)
+        self.datasets[split].keeps_batches = split == self.cfg.train_subset
         self._serving.serve(self.datasets[split], self.image_source)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
@@ -154,6 +158,8 @@ class MultimodalTranslationTask(TranslationTask):
             raise SystemExit(0)
         model.train()
         model.set_num_updates(update_num)
+        if update_num < self.cfg.both_directions and update_num % 2:
+            sample = reversed_pairs(sample)
         amp = torch.autocast("cuda", enabled=isinstance(optimizer, AMPOptimizer))
         with amp, autocast(self.cfg.autocast, model):
             sample = as_given_to(model, sample, self.cfg.seed, update_num + 1)

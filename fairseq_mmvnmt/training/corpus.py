@@ -50,13 +50,15 @@ def make_data(
             store = _extracted(images.lists, extraction, data.parent)
             images = replace(images, features=store, extractor="")
         prepare(text, images, scratch / "data")
-        sources, targets, names = training_pairs(
-            scratch / "data", "train", text.source, text.target
-        )
-        made = [(x, y, names[i]) for i, x, y in copying_pairs(sources, targets, seed)]
-        logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
-        add_training_pairs(scratch / "data", text.source, text.target, made, invented=True)
+        add_copying_pairs(scratch / "data", text.source, text.target, seed)
         (scratch / "data").replace(data)
+
+
+def add_copying_pairs(data: Path, source: str, target: str, seed: int) -> None:
+    sources, targets, names = training_pairs(data, "train", source, target)
+    made = [(x, y, names[i]) for i, x, y in copying_pairs(sources, targets, seed)]
+    logger.info(f"made {len(made):,} more pairs, with invented names and numbers to copy")
+    add_training_pairs(data, source, target, made, invented=True)
 
 
 def with_recipes_subwords(text: TextInputs) -> TextInputs:

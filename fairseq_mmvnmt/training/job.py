@@ -33,7 +33,7 @@ class Training:
     start: str | None  # a model for the first stage to start from
     keep: str  # "best" or "last"
 
-    def run(self, updates: int | None, minutes: float | None, model: Path) -> None:
+    def run(self, updates: int | None, minutes: float | None, model: Path, half: bool) -> None:
         work, start = self.work, self.start
         if work.updates is None:
             chosen = self._updates_in(minutes) if minutes else sum(self._usual_lengths)
@@ -43,7 +43,7 @@ class Training:
             if stage.name not in work.finished_stages:
                 self._train(stage, max(1, count), start)
             start = str(self._chosen_checkpoint(stage))
-        export(load_bundle([str(start)], self.commands.data), model, overwrite=True)
+        export(load_bundle([str(start)], self.commands.data), model, overwrite=True, half=half)
         work.exported = True
         work.save()
 

@@ -1,4 +1,4 @@
-"""Times this plugin and its peers in turn on the CPU, and prints their ratios."""
+"""Times this plugin and its peers in turn, and prints their ratios."""
 
 import argparse
 import importlib.util
@@ -30,6 +30,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--nbest", type=Path, help="100-best lists of the valid split, to score")
     parser.add_argument("--size", choices=["tiny", "base"], default="tiny", help="of Transformers")
     parser.add_argument("--split", default="train", help="to take training batches from")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--count", action="store_true", help="each side's operations and waits")
     for flag, default, text in (
         ("--rounds", 5, "timed rounds for each side"),
         ("--threads", torch.get_num_threads(), "for every side"),
@@ -41,17 +43,21 @@ def parse() -> argparse.Namespace:
         ("--batch-size", 64, "sentences in a batch of batched search"),
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{text} (default: {default})")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.count = args.device if args.count else None
+    return args
 
 
 def time_training(args: argparse.Namespace) -> Iterator[str]:
-    batches = training.Batches(args.data, args.split, args.max_tokens, args.batches)
+    batches = training.Batches(args.data, args.split, args.max_tokens, args.batches, args.device)
     side = partial(partial, training.in_fairseq, batches)
     sides: dict[str, Side] = {"cgru": side(ours("cgru", args.embed)), "lstm": side(LSTM)}
-    if has_bfloat16(torch.device("cpu")):
+    if has_bfloat16(torch.device(args.device)):
         sides["cgru bfloat16"] = side(ours("cgru", args.embed, "bf16"))
     else:
         yield "\nThis processor has no bfloat16, so that side is left out."
+    if args.device == "cuda":
+        sides["cgru, no graphs"] = side(f"{ours('cgru', args.embed)} --no-cuda-graphs")
     if (args.data / STORE_NAME).exists():
         sides["mmvnmt"] = side(ours("mmvnmt", args.embed))
         sides["loading alone"] = partial(training.loading_alone, batches, ours("mmvnmt", 128))
@@ -59,13 +65,15 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
         sides["nmtpytorch"] = partial(training.nmtpytorch, batches, args.embed)
     else:
         yield "\nnmtpytorch is not installed, so it is left out; `make peers` installs it."
-    results = duel(sides, args.rounds, args.threads)
+    results = duel(sides, args.rounds, args.threads, args.count)
 
     yield from table("Training, target tokens a second", results)
     yield from ratio(results, "cgru", "lstm")
-    for name in ("cgru", "cgru bfloat16", "mmvnmt"):
+    for name in ("cgru", "cgru bfloat16", "cgru, no graphs", "mmvnmt"):
         yield from ratio(results, name, "nmtpytorch")
     yield from ratio(results, "mmvnmt", "loading alone", ".1%")
+    if args.device == "cuda":
+        return
     peak = matrix_multiply_peak(args.threads)
     flops = statistics.median(results["cgru"].rates) * training.cgru_flops_a_token(
         args.data, args.embed
@@ -83,20 +91,24 @@ def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
     }[job]
     systems = {
         name: System(
-            args.data, f"{ours('cgru', args.embed)} --generator {generator}", args.model, members
+            args.data,
+            f"{ours('cgru', args.embed)} --generator {generator}",
+            args.model,
+            members,
+            args.device,
         )
         for name, generator in (("ours", "fast"), ("fairseq", "fairseq"))
     }
     # A trained model's translations are not as long as an untrained one's.
     if job != "ensemble" and (args.model is None) == (args.lstm is None):
-        systems["lstm"] = System(args.data, LSTM, args.lstm)
+        systems["lstm"] = System(args.data, LSTM, args.lstm, device=args.device)
     elif job != "ensemble":
         yield "\nThe lstm is left out: give both --model and --lstm, or neither."
     sides: dict[str, Side] = {
         name: partial(search.translating, system, args.beam, sentences, batch_size)
         for name, system in systems.items()
     }
-    results = duel(sides, args.rounds, args.threads)
+    results = duel(sides, args.rounds, args.threads, args.count)
 
     what = f"Beam {args.beam}, {members} model(s), batches of {batch_size}"
     yield from table(f"{what}, sentences a second", results)
@@ -112,7 +124,7 @@ def time_scoring(args: argparse.Namespace) -> Iterator[str]:
     if args.nbest is None:
         yield "\nForced scoring is left out, as it needs --nbest."
         return
-    system = System(args.data, ours("cgru", args.embed), args.model)
+    system = System(args.data, ours("cgru", args.embed), args.model, device=args.device)
     sides: dict[str, Side] = {
         name: partial(search.scoring, system, args.nbest, 12, name == "ours")
         for name in ("ours", "fairseq")
@@ -127,6 +139,8 @@ def time_scoring(args: argparse.Namespace) -> Iterator[str]:
 def main() -> None:
     args = parse()
     processor = torch.backends.cpu.get_cpu_capability()
+    if args.device == "cuda":
+        processor = torch.cuda.get_device_name()
     print(f"torch {torch.__version__}, {processor}, {args.threads} threads, {args.rounds} rounds")
     for job in args.only:
         special = {

@@ -15,10 +15,13 @@ from typing import Any, NamedTuple
 
 import torch
 
+from scripts.benchmarks.counting import Counts, counted
+
 
 class Work(NamedTuple):
     amount: int  # tokens or sentences
     outputs: Callable[[], list[Any]] = list  # what to compare between sides; called untimed
+    batches: int = 1
 
 
 # Given a round's number, loads that round's input and returns the part to be timed.
@@ -31,6 +34,7 @@ class Timings:
     rates: list[float] = field(default_factory=list)  # amount a second, for each round
     outputs: list[Any] = field(default_factory=list)
     peak_megabytes: float = 0
+    counts: Counts | None = None
 
 
 _round: Round
@@ -46,11 +50,20 @@ def _time(number: int) -> tuple[float, list[Any], float]:
     run = _round(number)
     start = time.perf_counter()
     work = run()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     rate = work.amount / (time.perf_counter() - start)
     return rate, work.outputs(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def duel(sides: Mapping[str, Side], rounds: int, threads: int) -> dict[str, Timings]:
+def _count(device: str) -> Counts:
+    return counted(_round(0), device)
+
+
+def duel(
+    sides: Mapping[str, Side], rounds: int, threads: int, count_on: str | None = None
+) -> dict[str, Timings]:
+    """`count_on` is the sides' device, if their operations are to be counted afterwards."""
     results = {name: Timings() for name in sides}
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
@@ -64,6 +77,10 @@ def duel(sides: Mapping[str, Side], rounds: int, threads: int) -> dict[str, Timi
                 rate, outputs, result.peak_megabytes = workers[name].submit(_time, number).result()
                 result.rates.append(rate)
                 result.outputs += outputs
+        if count_on:
+            counts = {name: worker.submit(_count, count_on) for name, worker in workers.items()}
+            for name, result in results.items():
+                result.counts = counts[name].result()
     return results
 
 

@@ -11,7 +11,7 @@ from fairseq_mmvnmt.registration import register
 
 _COMMON = (
     "--share-all-embeddings --adam-betas (0.9,0.98) --clip-norm 1 --label-smoothing 0.1 "
-    "--max-tokens 2048 --cpu"
+    "--max-tokens 2048 --distributed-world-size 1"
 )
 OURS = f"--task multimodal_translation --criterion elbo --optimizer fused_adam {_COMMON}"
 LSTM = (
@@ -42,7 +42,7 @@ def transformers(size: str) -> tuple[str, str]:
     )
 
 
-def set_up(data: Path, arguments: str) -> tuple[Any, Any]:
+def set_up(data: Path, arguments: str, device: str = "cpu") -> tuple[Any, Any]:
     """The configuration and the task."""
     register()
     if (
@@ -50,6 +50,7 @@ def set_up(data: Path, arguments: str) -> tuple[Any, Any]:
     ):  # as under its --user-dir; the peers run as they would alone
         keep_freed_memory()
     line = [str(data), *arguments.split(), "--save-dir", str(data / "never-written")]
+    line += ["--cpu"] * (device == "cpu")
     cfg = convert_namespace_to_omegaconf(
         options.parse_args_and_arch(options.get_training_parser(), line)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from fairseq import checkpoint_utils
+from fairseq import checkpoint_utils, utils
 from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 
@@ -26,9 +26,10 @@ class System:
     arguments: str  # of fairseq-train
     checkpoint: Path | None  # without one: random weights, and as many words as the source has
     members: int = 1
+    device: str = "cpu"
 
     def load(self) -> tuple[Any, list[Any]]:
-        cfg, task = set_up(self.data, self.arguments)
+        cfg, task = set_up(self.data, self.arguments, self.device)
         if self.checkpoint is None:
             torch.manual_seed(0)
             model = task.build_model(cfg.model)
@@ -36,7 +37,7 @@ class System:
             (model,), _ = checkpoint_utils.load_model_ensemble([str(self.checkpoint)], task=task)
         model.prepare_for_inference_(cfg)
         task.load_dataset("valid")
-        return task, [deepcopy(model) for _ in range(self.members)]
+        return task, [deepcopy(model).to(self.device) for _ in range(self.members)]
 
     def generator(self, task: Any, models: list[Any], beam: int) -> Any:
         a, b = (1, 0) if self.checkpoint is None else (2, 10)
@@ -62,9 +63,11 @@ def translating(system: System, beam: int, sentences: int, batch_size: int) -> R
             dataset, [chosen[i : i + batch_size] for i in range(0, len(chosen), batch_size)]
         )
 
+        batches = utils.apply_to_sample(lambda x: x.to(system.device), batches)
+
         def run() -> Work:
             found = [n for batch in batches for n in task.inference_step(generator, models, batch)]
-            return Work(len(found), lambda: [nbest[0]["tokens"].tolist() for nbest in found])
+            return Work(len(found), lambda: [n[0]["tokens"].tolist() for n in found], len(batches))
 
         return run
 
@@ -99,6 +102,7 @@ def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:
         split = MultimodalDataset(pairs, "the lists", keep_sources_together=fast)
         # fairseq-generate's default size of batch.
         batches = _collate(split, split.batch_by_size(split.ordered_indices(), max_tokens=12000))
+        batches = utils.apply_to_sample(lambda x: x.to(system.device), batches)
 
         def run() -> Work:
             found = [n for batch in batches for n in task.inference_step(scorer, models, batch)]

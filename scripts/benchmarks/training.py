@@ -17,12 +17,17 @@ Batch = dict[str, Any]
 
 @dataclass(frozen=True)
 class Batches:
-    """Each round gets other batches, so that no cache of shapes is flattered."""
+    """On a CPU each round gets other batches, so that no cache of shapes is flattered.
+
+    On a GPU a training takes many epochs in a minute, so every round has the same ones, as every
+    epoch does. They have been seen twice before the timing starts.
+    """
 
     data: Path
     split: str
     max_tokens: int
     each_round: int
+    device: str
 
     def of(self, task: Any) -> Callable[[int], list[Batch]]:
         task.load_dataset(self.split)
@@ -33,6 +38,7 @@ class Batches:
         shuffled = np.random.permutation(len(groups))
 
         def collate(number: int) -> list[Batch]:
+            number *= self.device == "cpu"
             places = range(number * self.each_round, (number + 1) * self.each_round)
             chosen = [groups[i] for i in shuffled.take(places, mode="wrap")]
             return [dataset.collater([dataset[i] for i in group]) for group in chosen]
@@ -40,24 +46,28 @@ class Batches:
         return collate
 
 
-def _rounds(collate: Callable[[int], list[Batch]], step: Callable[[Batch], Any]) -> Round:
+def _rounds(
+    collate: Callable[[int], list[Batch]], step: Callable[[Batch], Any], device: str
+) -> Round:
     def load(number: int) -> Callable[[], Work]:
         batches = collate(number)
 
         def run() -> Work:
             for batch in batches:
                 step(batch)
-            return Work(sum(batch["ntokens"] for batch in batches))
+            return Work(sum(batch["ntokens"] for batch in batches), batches=len(batches))
 
         return run
 
+    if device == "cuda":
+        load(0)()
     return load
 
 
 def in_fairseq(batches: Batches, arguments: str) -> Round:
-    cfg, task = set_up(batches.data, arguments)
+    cfg, task = set_up(batches.data, arguments, batches.device)
     trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
-    return _rounds(batches.of(task), lambda batch: trainer.train_step([batch]))
+    return _rounds(batches.of(task), lambda batch: trainer.train_step([batch]), batches.device)
 
 
 def loading_alone(batches: Batches, arguments: str) -> Round:
@@ -94,7 +104,7 @@ def nmtpytorch(batches: Batches, embed: int) -> Round:
         dropout_out=0.5,
     )
     encoder.emb.weight = decoder.emb.weight
-    weights = list(torch.nn.ModuleList([encoder, decoder]).parameters())
+    weights = list(torch.nn.ModuleList([encoder, decoder]).to(batches.device).parameters())
     optimizer = torch.optim.Adam(weights, 4e-4)
     collate = batches.of(task)
 
@@ -108,11 +118,14 @@ def nmtpytorch(batches: Batches, embed: int) -> Round:
 
     def step(batch: Batch) -> None:
         optimizer.zero_grad()
-        (decoder({"src": encoder(batch["x"])}, batch["y"])["loss"] / batch["ntokens"]).backward()
+        x, y = (batch[side].to(batches.device) for side in "xy")
+        (decoder({"src": encoder(x)}, y)["loss"] / batch["ntokens"]).backward()
         torch.nn.utils.clip_grad_norm_(weights, 1)
         optimizer.step()
 
-    return _rounds(lambda number: [convert(batch) for batch in collate(number)], step)
+    return _rounds(
+        lambda number: [convert(batch) for batch in collate(number)], step, batches.device
+    )
 
 
 def cgru_flops_a_token(data: Path, embed: int) -> float:

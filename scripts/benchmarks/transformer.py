@@ -15,13 +15,17 @@ BATCH_SIZES = 32, 64, 128, 256
 
 
 def time_training(args: argparse.Namespace) -> Iterator[str]:
-    batches = training.Batches(args.data, args.split, args.max_tokens, args.batches)
+    batches = training.Batches(args.data, args.split, args.max_tokens, args.batches, args.device)
     ours, stock = transformers(args.size)
-    options = {"ours": ours, "ours, sampled softmax": f"{ours} --sampled-softmax", "fairseq": stock}
+    options = {"ours": ours, "ours, sampled softmax": f"{ours} --sampled-softmax"}
+    if args.device == "cuda":
+        options = {"ours": ours, "ours, no graphs": f"{ours} --no-cuda-graphs"}
+        options["ours, bfloat16"] = f"{ours} --autocast bf16"
+    options["fairseq"] = stock
     sides: dict[str, Side] = {
         name: partial(training.in_fairseq, batches, line) for name, line in options.items()
     }
-    results = duel(sides, args.rounds, args.threads)
+    results = duel(sides, args.rounds, args.threads, args.count)
     yield from table(f"Training a {args.size} Transformer, target tokens a second", results)
     for name in list(options)[:-1]:
         yield from ratio(results, name, "fairseq")
@@ -32,7 +36,11 @@ def time_search(args: argparse.Namespace) -> Iterator[str]:
     names = "ours", "fairseq"
     sides: dict[str, Side] = {
         f"{name}, {size}": partial(
-            search.translating, search.System(args.data, line, None), BEAM, max(BATCH_SIZES), size
+            search.translating,
+            search.System(args.data, line, None, device=args.device),
+            BEAM,
+            max(BATCH_SIZES),
+            size,
         )
         for name, line in zip(names, transformers(args.size), strict=True)
         for size in BATCH_SIZES

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from fairseq_mmvnmt.modules.image import Images
 from fairseq_mmvnmt.modules.objective import LossOptions, elbo_terms
-from tests.helpers import PAD, random_batch, small_network
+from tests.helpers import DEVICES, PAD, random_batch, small_network
 from tests.modules import equations
 
 KINDS = ["cgru", "vnmt", "mmvnmt"]
@@ -16,7 +16,6 @@ VARIANTS = {
     "paper": {"posterior": "independent"},
     "tuned": {"readout": "lexical", "encoder_embed_dim": 4},
 }
-DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
 def each_sentence(network, source, images, target):

@@ -47,6 +47,7 @@ class CGRUOptions(EmbeddingOptions):
 
 class CGRU(Backbone):
     Options = CGRUOptions
+    fits_cuda_graphs = True
 
     def __init__(self, options: CGRUOptions, vocabularies: Vocabularies) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ from torch import nn
 
 from fairseq_mmvnmt.modules.backbone import Encoded, Words
 from fairseq_mmvnmt.modules.cgru.gru import GRU
-from fairseq_mmvnmt.modules.packing import Packing, unpack
+from fairseq_mmvnmt.modules.packing import Packing, keeps_padding, unpack
 
 
 class BidirectionalGRU(nn.Module):
@@ -15,7 +15,7 @@ class BidirectionalGRU(nn.Module):
         self.backwards = GRU(input_size, hidden)
 
     def forward(self, words: Words) -> Encoded:
-        packing = Packing.of(words.real)
+        packing = Packing.without_waiting(words.real)
         vectors = words.vectors.flatten(0, 1)
         halves = [
             unpack(gru(vectors.index_select(0, places), packing.sizes), places, words.real.shape)
@@ -24,4 +24,5 @@ class BidirectionalGRU(nn.Module):
                 (self.backwards, packing.backwards),
             )
         ]
-        return Encoded(torch.cat(halves, 2), words)
+        states = torch.cat(halves, 2)
+        return Encoded(states * words.real.unsqueeze(2) if keeps_padding(states) else states, words)

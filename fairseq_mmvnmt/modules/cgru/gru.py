@@ -26,8 +26,22 @@ class Transition(NamedTuple):
     recurrent_candidate: Tensor
 
 
-def transition(from_input: Tensor, from_state: Tensor, previous: Tensor) -> Transition:
+class FusedTransition(NamedTuple):
+    """The same from the one CUDA kernel behind `torch.nn.GRUCell`."""
+
+    state: Tensor
+    previous: Tensor
+    workspace: Tensor
+
+
+AnyTransition = Transition | FusedTransition
+
+
+def transition(from_input: Tensor, from_state: Tensor, previous: Tensor) -> AnyTransition:
     """A GRU step, given W x + b and U s + b, each (rows, 3 hidden)."""
+    if previous.is_cuda:
+        state, workspace = torch.ops.aten._thnn_fused_gru_cell(from_input, from_state, previous)
+        return FusedTransition(state, previous, workspace)
     widths = [2 * previous.size(1), previous.size(1)]
     input_gates, input_candidate = from_input.split_with_sizes(widths, 1)
     state_gates, state_candidate = from_state.split_with_sizes(widths, 1)
@@ -39,9 +53,14 @@ def transition(from_input: Tensor, from_state: Tensor, previous: Tensor) -> Tran
 
 
 def transition_backward(
-    step: Transition, d_state: Tensor, d_from_input: Tensor, d_from_state: Tensor
+    step: AnyTransition, d_state: Tensor, d_from_input: Tensor, d_from_state: Tensor
 ) -> Tensor:
     """Fill the last two arguments; return the gradient that goes straight to `previous`."""
+    if isinstance(step, FusedTransition):
+        fused = torch.ops.aten._thnn_fused_gru_cell_backward(d_state, step.workspace, False)
+        d_from_input.copy_(fused[0])
+        d_from_state.copy_(fused[1])
+        return fused[2]
     hidden = d_state.size(1)
     reset, update = step.gates.chunk(2, 1)
     d_reset, d_update, d_candidate = d_from_input.chunk(3, 1)

@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fairseq_mmvnmt.modules.backbone import Memory
-from fairseq_mmvnmt.modules.cgru.gru import Transition, transition, transition_backward
+from fairseq_mmvnmt.modules.cgru.gru import AnyTransition, transition, transition_backward
 from fairseq_mmvnmt.modules.kernels import product, weight_gradient
 
 
@@ -51,10 +51,10 @@ class StepWeights(NamedTuple):
 
 
 class Activations(NamedTuple):
-    first: Transition
+    first: AnyTransition
     sigmoids: Tensor  # (batch, hypotheses, source, hidden)
     attention: Tensor  # (batch, hypotheses, source): α_j
-    second: Transition  # its state is s_j
+    second: AnyTransition  # its state is s_j
     context: Tensor  # (rows, embed): L_c c_j
 
 

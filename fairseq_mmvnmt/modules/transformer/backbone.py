@@ -26,6 +26,7 @@ from fairseq_mmvnmt.text.vocabulary import PAD
 
 class Transformer(Backbone):
     Options = TransformerOptions
+    fits_cuda_graphs = True
 
     def __init__(self, options: TransformerOptions, vocabularies: Vocabularies) -> None:
         super().__init__()

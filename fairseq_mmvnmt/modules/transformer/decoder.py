@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, Memory, State
+from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, Embedding
 from fairseq_mmvnmt.modules.kernels import Linear
 from fairseq_mmvnmt.modules.packing import Packing
@@ -77,6 +78,7 @@ class Decoder(nn.Module):
         self.attention = Attention(options, sizes)
         self.layers: Any = nn.ModuleList(DecoderLayer(options) for _ in range(sizes.layers))
         self.norm = LayerNorm(sizes.width) if options.layer_norm == "pre" else nn.Identity()
+        self.readout_dropout = Dropout(options.readout_dropout)
         self.word_bias = nn.Parameter(torch.zeros(embedding.weight.size(0)))
 
     def memory_of(self, source: Encoded) -> TransformerMemory:
@@ -162,4 +164,6 @@ class Decoder(nn.Module):
         x = self.norm(x)
         if self.lexical:
             x = torch.add(x, as_rows(shown[0] @ memory.words), alpha=LEXICAL_GAIN)
-        return Decoded(self.embedding.softmax_gain * x, as_rows(shown[0]))
+        return Decoded(
+            self.embedding.softmax_gain * self.readout_dropout.forward(x), as_rows(shown[0])
+        )

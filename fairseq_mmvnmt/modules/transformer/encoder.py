@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from fairseq_mmvnmt.modules.backbone import Encoded, Words
 from fairseq_mmvnmt.modules.dropout import Dropout
+from fairseq_mmvnmt.modules.packing import keeps_padding
 from fairseq_mmvnmt.modules.transformer.grid import Grid
 from fairseq_mmvnmt.modules.transformer.layers import (
     Attention,
@@ -35,4 +36,5 @@ class Encoder(nn.Module):
         for layer in self.layers:
             assert isinstance(layer, Layer)
             x = layer.feed_forward(layer.to_self(x, attend), layer.activate)
-        return Encoded(grid.padded(self.norm(x)), words)
+        states = grid.padded(self.norm(x))
+        return Encoded(states * real.unsqueeze(2) if keeps_padding(states) else states, words)

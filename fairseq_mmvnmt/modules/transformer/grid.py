@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_mmvnmt.modules.packing import Packing, unpack
+from fairseq_mmvnmt.modules.packing import Packing, keeps_padding, unpack
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Grid:
     @staticmethod
     def of(real: Tensor) -> "Grid":
         """`real` (batch, length) marks tokens; padding may be on either side."""
+        if keeps_padding(real):
+            places = torch.arange(real.numel(), device=real.device)
+            positions = (real.cumsum(1).flatten() - 1).clamp_(min=0)
+            return _WholeGrid(real.shape, places, positions, by_step=False)
         places = real.flatten().nonzero()[:, 0]
         return Grid(real.shape, places, real.cumsum(1).flatten()[places] - 1)
 
@@ -25,6 +29,10 @@ class Grid:
     def of_packing(packing: Packing) -> "Grid":
         """For its rows as they are, with sentences in its order and padded on the right."""
         batch, length = packing.sizes[0], len(packing.sizes)
+        if packing.sizes[-1] == batch:
+            rows = torch.arange(batch * length, device=packing.order.device)
+            step, shape = rows // batch, torch.Size((batch, length))
+            return _WholeGrid(shape, rows % batch * length + step, step, by_step=True)
         reached = torch.arange(batch) < torch.tensor(packing.sizes)[:, None]
         step, rank = reached.nonzero().to(packing.order.device, non_blocking=True).unbind(1)
         return Grid(torch.Size((batch, length)), rank * length + step, step)
@@ -36,6 +44,21 @@ class Grid:
     def rows(self, padded: Tensor) -> Tensor:
         """(batch, length, width) -> (rows, width)."""
         return _Rows.apply(padded, self)
+
+
+@dataclass(frozen=True)
+class _WholeGrid(Grid):
+    """Every place has a row, so little needs to be moved."""
+
+    by_step: bool  # whether a step's rows are adjacent, or a sentence's
+
+    def padded(self, rows: Tensor) -> Tensor:
+        if self.by_step:
+            return rows.unflatten(0, (-1, self.shape[0])).transpose(0, 1)
+        return rows.unflatten(0, self.shape)
+
+    def rows(self, padded: Tensor) -> Tensor:
+        return (padded.transpose(0, 1) if self.by_step else padded).flatten(0, 1)
 
 
 class _Rows(torch.autograd.Function):

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.kernels import Linear, at_least_float32
 from fairseq_mmvnmt.modules.transformer.options import StackSizes, TransformerOptions
 
 _LONGEST_WAVE = 10_000
+# cuDNN would build a kernel for each new shape.
+_READY_MADE = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def sinusoids(length: int, width: int, like: Tensor) -> Tensor:
@@ -77,9 +81,10 @@ class Attention(nn.Module):
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
         """With no `bias`, a position sees itself and those before it."""
         queries, keys, values = map(self._by_head, (queries, keys, values))
-        attended = F.scaled_dot_product_attention(
-            queries, keys, values, bias, self.dropout.present_rate, is_causal=bias is None
-        )
+        with sdpa_kernel(_READY_MADE) if queries.is_cuda else nullcontext():
+            attended = F.scaled_dot_product_attention(
+                queries, keys, values, bias, self.dropout.present_rate, is_causal=bias is None
+            )
         return attended.transpose(1, 2).flatten(2)
 
     def with_weights(

@@ -43,6 +43,7 @@ class TransformerOptions(EmbeddingOptions):
     dropout: float = rate(0.3, "dropout on embeddings and on each sublayer's output")
     attention_dropout: float = rate(0.0, "dropout on attention weights")
     activation_dropout: float = rate(0.0, "dropout inside the feed-forward layers")
+    readout_dropout: float = rate(0.0, "dropout on what the softmax reads")
 
     def __post_init__(self) -> None:
         self.check_widths(self.encoder.width, self.decoder.width, self.readout == "lexical")
