@@ -73,7 +73,8 @@ class LossGraphs:
         graph.replay()
         copies: Any = [None if part is None else part.clone() for part in losses]
         weights = [weight for weight in network.parameters() if weight.requires_grad]
-        return Losses(*copies[:-1], _WithGradient.apply(copies[-1], self._gradient, *weights))
+        total = _WithGradient.apply(losses.total, self._gradient, *weights)
+        return Losses(*copies)._replace(total=total)
 
     def _capture(self, network: Network, inputs: list[Tensor], options: LossOptions) -> _Captured:
         objective, read = _Objective(network), [tensor.clone() for tensor in inputs]

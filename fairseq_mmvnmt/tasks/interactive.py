@@ -54,7 +54,7 @@ class _Queued(MultimodalDataset):
         super().__init__(pairs, "the input")
         self._waiting = waiting
 
-    def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+    def collater(self, samples: Any) -> dict[str, Any]:
         batch = super().collater(samples)
         self._waiting.append(batch["net_input"]["images"])
         return batch
