@@ -16,7 +16,7 @@ from torch import Tensor
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.modules.objective import ACTIVE_NATS, Losses, LossOptions
 from fairseq_mmvnmt.modules.options import option
-from fairseq_mmvnmt.modules.word_sample import chances_from
+from fairseq_mmvnmt.modules.word_sample import WordLottery, chances_from
 
 _COUNTED_PAIRS = 50_000
 
@@ -67,12 +67,10 @@ class ElboCriterion(FairseqCriterion):
         tokens = torch.cat([pairs[number]["target"] for number in spread])
         return chances_from(tokens.bincount(minlength=len(self.task.target_dictionary)))
 
-    def _in_training(
-        self, options: LossOptions, model: Any, epoch: int, device: torch.device
-    ) -> LossOptions:
+    def _in_training(self, options: LossOptions, model: Any, epoch: int) -> LossOptions:
         cfg, update = self.cfg, model.num_updates
         options = options._replace(
-            word_chances=self._word_chances.to(device) if cfg.sampled_softmax else None,
+            lottery=WordLottery(self._word_chances, update) if cfg.sampled_softmax else None,
             r_drop=cfg.r_drop,
             word_dropout=cfg.word_dropout,
         )
@@ -94,7 +92,7 @@ class ElboCriterion(FairseqCriterion):
         epoch = getattr(self.task, "epoch", 1)
         options = LossOptions(cfg.latent_samples, cfg.label_smoothing, prior_nll=True)
         if model.training:
-            options = self._in_training(options, model, epoch, sample["target"].device)
+            options = self._in_training(options, model, epoch)
         losses: Losses = model(
             **sample["net_input"],
             target=sample["target"],

@@ -26,7 +26,7 @@ def fits_graphs(network: Network, options: LossOptions) -> bool:
     parts = [part for part in (network.backbone, network.image) if part is not None]
     return (
         all(vars(type(part)).get("fits_cuda_graphs") for part in parts)
-        and options.word_chances is None
+        and options.lottery is None
         and working_precision(network) is not torch.float16  # its loss is scaled afterwards
         and not torch.distributed.is_initialized()
     )

@@ -23,6 +23,11 @@ class LatentOptions:
         "whether q is measured from the prior, or is independent as in the paper",
         choices=["relative", "independent"],
     )
+    posterior_reads: str = option(
+        "encoder",
+        "the mean state of a target encoder of its own, or just the target's mean embedding",
+        choices=["encoder", "embeddings"],
+    )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,19 @@ class Encoding(NamedTuple):
     image_use: ImageUse | None  # None unless the way in reports it
 
 
+class _Embeddings(nn.Module):
+    def forward(self, words: Words) -> Encoded:
+        return Encoded(words.vectors * words.real.unsqueeze(2), words)
+
+
+def _target_reader(backbone: Backbone, reads: str) -> tuple[nn.Module, int]:
+    """What gives the posterior its h_g, and how wide that is."""
+    if reads == "encoder":
+        return backbone.new_target_encoder(), backbone.widths.states
+    word = backbone.embed_target(torch.tensor([[PAD]]), torch.float32)
+    return _Embeddings(), word.vectors.size(2)
+
+
 class Network(nn.Module):
     def __init__(
         self, backbone: Backbone, image: ImageFusion | None, latent: LatentOptions | None
@@ -32,11 +45,11 @@ class Network(nn.Module):
         text = {"source": backbone.widths.states}
         from_image = {"image": image.latent_width} if image and image.latent_width else {}
         if latent is not None:
-            self.target_encoder = backbone.new_target_encoder()
+            self.target_encoder, target = _target_reader(backbone, latent.posterior_reads)
             self.latent = Latent(
                 latent,
                 prior_inputs=text | (from_image if image and image.needed_to_translate else {}),
-                posterior_inputs=text | {"target": backbone.widths.states} | from_image,
+                posterior_inputs=text | {"target": target} | from_image,
                 output=backbone.widths.latent_term,
             )
         elif from_image:

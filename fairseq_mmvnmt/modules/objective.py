@@ -7,11 +7,11 @@ from torch import Tensor
 
 from fairseq_mmvnmt.modules.backbone import Memory
 from fairseq_mmvnmt.modules.image import Images
-from fairseq_mmvnmt.modules.kernels import without_autocast
+from fairseq_mmvnmt.modules.kernels import at_least_float32, without_autocast
 from fairseq_mmvnmt.modules.network import Network
 from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss, target_log_probs
-from fairseq_mmvnmt.modules.word_sample import WordSample
+from fairseq_mmvnmt.modules.word_sample import WordLottery
 from fairseq_mmvnmt.text.vocabulary import EOS, PAD, UNK
 
 ACTIVE_NATS = 0.01  # a dimension of z is active if its mean KL is above this
@@ -21,7 +21,7 @@ class LossOptions(NamedTuple):
     samples: int = 1  # L
     smoothing: float = 0
     prior_nll: bool = False  # costs one more pass of the decoder
-    word_chances: Tensor | None = None  # (vocabulary,) for a sampled softmax; see `word_sample.py`
+    lottery: WordLottery | None = None  # for a sampled softmax
     kl_weight: float = 1
     free_bits: float = 0  # nats for each dimension and sentence
     r_drop: float = 0  # α of Liang et al. (2021); above 0, each sentence is run twice
@@ -69,11 +69,13 @@ def elbo_terms(
                 nll = -log_probs.where(counted.flatten(), 0).sum() / copies
                 return nll, nll  # smoothing only matters to a gradient
             scored: tuple[Tensor, ...] = (*layer, words[:, 0].contiguous())
-            if options.word_chances is not None:
-                scored = WordSample.draw(options.word_chances, scored[2]).narrowed(*scored)
+            stands_for = at_least_float32(torch.ones_like(layer[1]))
+            if options.lottery is not None:
+                sample = options.lottery.draw(scored[2])
+                scored, stands_for = sample.narrowed(*scored), sample.stands_for.to(stands_for)
             by_copy = readout.unflatten(0, words.shape).transpose(0, 1)
             weights = options.smoothing, options.r_drop
-            return SoftmaxLoss.apply(by_copy, *scored, counted[:, 0], *weights)
+            return SoftmaxLoss.apply(by_copy, *scored, stands_for, counted[:, 0], *weights)
 
     encoded, prior, posterior, image_use = network.encode(source, images, target)
     gates = image_use.gate_totals() if image_use else None

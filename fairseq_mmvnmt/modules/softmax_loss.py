@@ -31,7 +31,8 @@ class SoftmaxLoss(torch.autograd.Function):
 
     `readout` is (copies, rows, width), and both sums are means over the copies. Two copies are
     also drawn together, by R-Drop's (α / 4) (KL(p ‖ q) + KL(q ‖ p)). `targets` and the boolean
-    `counted` are (rows,).
+    `counted` are (rows,). Each word `stands_for` so many (vocabulary,), in the softmax's sum and
+    in the smoothing: one, unless the words are a sample.
 
     Gradients are taken in the forward pass, while each chunk's probabilities are at hand.
     """
@@ -43,21 +44,23 @@ class SoftmaxLoss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         targets: Tensor,
+        stands_for: Tensor,
         counted: Tensor,
         smoothing: float,
         r_drop: float,
     ) -> tuple[Tensor, Tensor]:
-        copies, vocabulary = readout.size(0), bias.size(0)
+        copies, vocabulary = readout.size(0), stands_for.sum()
         to_each = smoothing / (vocabulary - 1)
         to_target = 1 - smoothing - to_each
-        low_weight, low_bias = weight.to(readout.dtype), bias.to(readout.dtype)
+        low_weight, low_bias = weight.to(readout.dtype), (bias + stands_for.log()).to(readout.dtype)
         # float16 cannot hold a small probability.
         probability = torch.float32 if readout.dtype is torch.float16 else readout.dtype
+        evenly = (to_each * stands_for).to(probability)
         share = (counted.to(readout.dtype) / copies).expand(copies, -1)
 
         d_readouts, target_logits, target_probs, divergences = [], [], [], []
         d_weight, d_bias = None, torch.zeros_like(bias)
-        rows = rows_at_once(copies * vocabulary, readout.device)
+        rows = rows_at_once(copies * bias.size(0), readout.device)
         parts = readout, targets.expand(copies, -1), share
         for chunk in zip(*(part.split(rows, 1) for part in parts), strict=True):
             x, y, part = (tensor.flatten(0, 1) for tensor in chunk)
@@ -73,7 +76,7 @@ class SoftmaxLoss(torch.autograd.Function):
 
             # `scatter_` would copy a whole bfloat16 chunk.
             probs[torch.arange(y.size(0), device=y.device)[:, None], y] -= to_target
-            d_logits = (probs.sub_(to_each) if smoothing else probs).to(readout.dtype)
+            d_logits = (probs.sub_(evenly) if smoothing else probs).to(readout.dtype)
             d_readouts.append(product(d_logits, low_weight.t()).unflatten(0, (copies, -1)))
             d_chunk = weight_gradient(d_logits, x * part[:, None])
             d_weight = d_chunk.to(weight.dtype) if d_weight is None else d_weight.add_(d_chunk)
@@ -85,8 +88,10 @@ class SoftmaxLoss(torch.autograd.Function):
         nll = -(probs.clamp_(min=torch.finfo(probs.dtype).tiny).log_() * share).sum()
         # Σ_v -log p_v = V log Z - Σ_v logit_v, and the last sum needs no logits.
         log_z = nll + (torch.cat(target_logits, 1) * share).sum()
-        all_logits = (readout * share.unsqueeze(2)).sum((0, 1)) @ at_least_float32(weight).sum(0)
-        all_logits += share.sum() * at_least_float32(bias).sum()
+        all_logits = (readout * share.unsqueeze(2)).sum((0, 1)) @ (
+            stands_for @ weight.to(stands_for.dtype)
+        )
+        all_logits += share.sum() * (stands_for * bias).sum()
         loss = to_target * nll + to_each * (vocabulary * log_z - all_logits)
         if divergences:
             loss += r_drop / 2 * (torch.cat(divergences) * share[0]).sum()
@@ -96,7 +101,7 @@ class SoftmaxLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_loss: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * d_loss for gradient in ctx.saved_tensors), None, None, None, None
+        return *(gradient * d_loss for gradient in ctx.saved_tensors), *[None] * 5
 
 
 def _drawn_together(probs: Tensor, gaps: Tensor, pull: float) -> tuple[Tensor, Tensor]:

@@ -20,19 +20,21 @@ def chances_from(counts: Tensor) -> Tensor:
 
 class WordSample(NamedTuple):
     words: Tensor  # (sampled,) in ascending order
-    log_weights: Tensor  # (sampled,) -log of each one's chance
-
-    @staticmethod
-    def draw(chances: Tensor, targets: Tensor) -> "WordSample":
-        """The batch's own `targets` are always in it."""
-        chances = chances.index_fill(0, targets, 1)
-        words = (torch.rand_like(chances) < chances).nonzero()[:, 0]
-        return WordSample(words, -chances[words].log())
+    stands_for: Tensor  # (sampled,) how many words each does: one over its chance
 
     def narrowed(self, weight: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
-        """The same three for the sample alone. Its Σ exp(logit) is unbiased for the whole's."""
-        return (
-            weight.index_select(0, self.words),
-            bias.index_select(0, self.words) + self.log_weights.to(bias.dtype),
-            torch.searchsorted(self.words, targets),
-        )
+        """The same three for the sample alone."""
+        rows = (part.index_select(0, self.words) for part in (weight, bias))
+        return *rows, torch.searchsorted(self.words, targets)
+
+
+class WordLottery(NamedTuple):
+    chances: Tensor  # (vocabulary,)
+    seed: int  # an update's batches share it, however ranks divide them
+
+    def draw(self, targets: Tensor) -> WordSample:
+        """The batch's own `targets` are always in it."""
+        chances = self.chances.to(targets.device).index_fill(0, targets, 1)
+        lots = torch.rand(chances.shape, generator=torch.Generator().manual_seed(self.seed))
+        words = (lots.to(targets.device) < chances).nonzero()[:, 0]
+        return WordSample(words, 1 / chances[words])

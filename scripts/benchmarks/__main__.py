@@ -56,10 +56,16 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
         sides["cgru bfloat16"] = side(ours("cgru", args.embed, "bf16"))
     else:
         yield "\nThis processor has no bfloat16, so that side is left out."
+    quick = "--sampled-softmax" if args.device == "cpu" else ""
     if args.device == "cuda":
         sides["cgru, no graphs"] = side(f"{ours('cgru', args.embed)} --no-cuda-graphs")
+    else:
+        sides["cgru, quick"] = side(f"{ours('cgru', args.embed)} {quick}")
     if (args.data / STORE_NAME).exists():
         sides["mmvnmt"] = side(ours("mmvnmt", args.embed))
+        sides["mmvnmt, quick"] = side(
+            f"{ours('mmvnmt', args.embed)} {quick} --posterior-reads embeddings"
+        )
         sides["loading alone"] = partial(training.loading_alone, batches, ours("mmvnmt", 128))
     if importlib.util.find_spec("nmtpytorch"):
         sides["nmtpytorch"] = partial(training.nmtpytorch, batches, args.embed)
@@ -69,7 +75,7 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
 
     yield from table("Training, target tokens a second", results)
     yield from ratio(results, "cgru", "lstm")
-    for name in ("cgru", "cgru bfloat16", "cgru, no graphs", "mmvnmt"):
+    for name in (name for name in sides if name.startswith(("cgru", "mmvnmt"))):
         yield from ratio(results, name, "nmtpytorch")
     yield from ratio(results, "mmvnmt", "loading alone", ".1%")
     if args.device == "cuda":

@@ -46,7 +46,9 @@ def test_softmax_loss_over_several_chunks(smoothing, copies, r_drop):
     targets, counted = torch.arange(ROWS) % 5, torch.arange(ROWS) % 4 > 0
 
     def loss(*layer):
-        return SoftmaxLoss.apply(*layer, targets, counted, smoothing, r_drop)[0]
+        return SoftmaxLoss.apply(
+            *layer, targets, torch.ones_like(layer[2]), counted, smoothing, r_drop
+        )[0]
 
     readout, weight, bias = inputs = leaves((copies, ROWS, 3), (5, 3), (5,))
     log_probs = F.linear(readout[:, counted], weight, bias).log_softmax(2)

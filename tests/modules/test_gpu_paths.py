@@ -13,11 +13,11 @@ from fairseq_mmvnmt.modules.objective import LossOptions, elbo_terms
 from tests.helpers import DEVICES, needs_cuda, random_batch, small_network
 
 KINDS = ["cgru_tuned", "mmvnmt", "cgru_image", "mmvnmt_transformer", "gated_fusion"]
+CHANGES = {"cgru_tuned": {"encoder_embed_dim": 4}, "mmvnmt": {"posterior_reads": "embeddings"}}
 
 
 def network_of(kind, **changes):
-    lexical = {"encoder_embed_dim": 4} if kind == "cgru_tuned" else {}
-    return small_network(kind, **lexical | changes).train()
+    return small_network(kind, **CHANGES.get(kind, {}) | changes).train()
 
 
 def on(device, batch):

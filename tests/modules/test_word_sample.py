@@ -1,22 +1,25 @@
 import torch
-from torch.testing import assert_close
+from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
 
-from fairseq_mmvnmt.modules.word_sample import WordSample, chances_from
+from fairseq_mmvnmt.modules.softmax_loss import SoftmaxLoss
+from fairseq_mmvnmt.modules.word_sample import WordLottery, chances_from
 
 
-def test_a_sample_keeps_the_targets_logits_and_estimates_the_sum_without_bias():
+def test_over_many_samples_the_loss_and_its_gradients_are_the_whole_softmaxs():
     torch.manual_seed(0)
-    counts = torch.tensor([10**6] * 5 + [0] * 100 + [200] * 100)
-    weight, bias, readout = torch.randn(205, 4) / 2, torch.randn(205) / 2, torch.randn(3, 4)
-    targets, whole = torch.tensor([150, 2, 40]), readout @ weight.t() + bias
-    sums, sizes = [], []
-    for _ in range(600):
-        sample = WordSample.draw(chances_from(counts), targets)
-        some_weight, some_bias, places = sample.narrowed(weight, bias, targets)
-        logits = readout @ some_weight.t() + some_bias
+    counts = torch.tensor([10**6] * 5 + [0] * 400 + [200] * 400)
+    leaves = [(torch.randn(shape) / 2).requires_grad_() for shape in ((1, 3, 4), (805, 4), (805,))]
+    (readout, weight, bias), targets = leaves, torch.tensor([550, 2, 40])
+    log_probs = (readout[0] @ weight.t() + bias).log_softmax(1)
+    exact, _ = label_smoothed_nll_loss(log_probs, targets, 0.5)
+    losses = []
+    for seed in range(600):
+        sample = WordLottery(chances_from(counts), seed).draw(targets)
         assert sample.words[:5].tolist() == [0, 1, 2, 3, 4]
-        sums.append(logits.exp().sum(1))
-        sizes.append(len(sample.words))
-    assert_close(logits[range(3), places], whole[range(3), targets])
-    assert_close(torch.stack(sums).mean(0), whole.exp().sum(1), rtol=0.04, atol=0)
-    assert max(sizes) < 90
+        assert len(sample.words) < 280
+        some = *sample.narrowed(weight, bias, targets), sample.stands_for
+        losses.append(SoftmaxLoss.apply(readout, *some, targets >= 0, 0.5, 0)[0])
+    mean = torch.stack(losses).mean()
+    assert abs(mean - exact) < 0.005 * exact
+    for ours, whole in zip(*(torch.autograd.grad(x, leaves) for x in (mean, exact)), strict=True):
+        assert (ours - whole).norm() < 0.02 * whole.norm()
