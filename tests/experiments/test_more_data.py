@@ -179,3 +179,14 @@ def test_added_pairs_with_an_image_join_those_at_their_weight(planned):
 def test_more_data_that_cannot_be_made_is_refused(planned, entry, message):
     with pytest.raises(InputError, match=message):
         planned(f"system.both.more-data=[{{text='german',{entry}}}]")
+
+
+def test_invented_names_are_added_to_the_corpus_that_systems_train_on(planned):
+    people = [f"{word} sits near {n} dogs ." for n in range(2, 12) for word in ("anna", "bob")] * 9
+    write("train.en", people), write("train.images", [""] * (len(people) - 1) + ["b.jpg"])
+    write("train.de", [line.replace("sits near", "sitzt bei") for line in people])
+    plan = planned("corpus.toy.invented-names=true", "corpus.toy.prepare.accept-corpus=true")
+    data, _ = prepared_for(plan, "forward")
+    made = pairs(data, "train1")
+    assert made
+    assert not {source for source, *_ in made} & set(people)

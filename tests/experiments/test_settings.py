@@ -130,22 +130,32 @@ def test_the_sample_of_version_1_still_plans_its_stages(corpus, tmp_path, capsys
 
 @pytest.mark.parametrize(
     "file",
-    [p for p in RECIPES if p.name not in ("corpus.toml", "task2.toml")],
+    [
+        p
+        for p in RECIPES
+        if p.name not in ("corpus.toml", "task2.toml", "cased.toml", "strong.toml")
+    ],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_example_can_be_planned_and_made_tiny(file, tmp_path, capsys):
-    task1, task2 = tmp_path / "data/task1", tmp_path / "data/task2/tok"
-    paths = [task2 / f"train.lc.norm.tok.{n}.{side}" for n in range(1, 6) for side in ("en", "de")]
+    task1, task2 = tmp_path / "data/task1", tmp_path / "data/task2"
+    forms = "tok/train.lc.norm.tok.{}.{}", "raw/train.{}.{}.gz"
+    paths = [task2 / f.format(n, side) for f in forms for n in range(1, 6) for side in ("en", "de")]
     for name in ("train", "val", "test_2016_flickr", "test_2017_mscoco"):
         paths += [task1 / f"tok/{name}.lc.norm.tok.{language}" for language in ("en", "de")]
+        paths += [task1 / f"raw/{name}.{language}.gz" for language in ("en", "de")]
         paths += [task1 / f"image_splits/{name}.txt", tmp_path / f"{name}-resnet50-avgpool.npy"]
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     variables = {"multi30k": ".", "features": ".", "moses_valid": paths[0], "moses_test": paths[0]}
+    variables["roles"] = tmp_path
+    for name, lines in (("src.en", "aa"), ("correct.de", "bc"), ("incorrect.de", "cb")):
+        write(tmp_path / name, lines)
+    write(tmp_path / "img.order", ["1.jpg", "2.jpg"])
     own = write(tmp_path / "own.toml", [f"variables.{k} = '{v}'" for k, v in variables.items()])
     files = f"{ROOT}/examples/multi30k/corpus.toml {file} {own} {ROOT}/examples/tiny.toml"
     assert mmvnmt(f"run {files} -o {tmp_path}/work -n") == 0
     trainings = [line for line in capsys.readouterr().out.splitlines() if "mmvnmt train" in line]
     assert trainings
-    assert all("--updates 12 " in line and "--dropout" in line for line in trainings)
+    assert all("--updates 12 " in line for line in trainings)

@@ -220,3 +220,15 @@ def test_export_replaces_only_an_export(data, trained, tmp_path, capsys):
     assert mmvnmt(f"{line} --overwrite") == 1
     assert "holds README.md" in capsys.readouterr().err
     assert (tmp_path / "model/README.md").exists()
+
+
+def test_half_precision_halves_the_weights_and_keeps_the_scores(exported, corpus, tmp_path):
+    assert mmvnmt(f"export --path {exported} --half -o {tmp_path}/half") == 0
+    whole, half = (f / "weights-1.safetensors" for f in (exported, tmp_path / "half"))
+    assert half.stat().st_size < 0.52 * whole.stat().st_size
+    pairs = [(corpus / f"test.{side}").read_text("utf-8").splitlines() for side in ("en", "de")]
+    scores = (
+        [score.log_prob for score in Translator.load(path.parent).score(*pairs)]
+        for path in (whole, half)
+    )
+    np.testing.assert_allclose(*scores, atol=0.02)

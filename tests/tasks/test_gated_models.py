@@ -1,4 +1,4 @@
-"""Gated fusion and selective attention, through the real commands, on the demo's corpus."""
+"""Gated fusion, selective attention and the Transformer's latent, on the demo's corpus."""
 
 import functools
 import json
@@ -30,6 +30,7 @@ from tests.helpers import (
 
 SIZES = {"train": 800, "valid": 40, "test": 40}
 GATED, SELECTIVE = "gated_fusion", "selective_attention"
+LATENT = "mmvnmt_transformer"
 TEXT_MODELS = {GATED: "mmt_transformer", SELECTIVE: "mmt_transformer"}
 TEXT_MODELS |= {f"cgru_{GATED}": "cgru", f"cgru_{SELECTIVE}": "cgru"}
 ONE_LAYER = f"{SMALL_TRANSFORMER} --encoder-layers 1 --decoder-layers 1"
@@ -76,10 +77,13 @@ def model(folder):
         saved, start = folder / arch, ""
         if arch in TEXT_MODELS:
             start = f"--warm-start {trained(TEXT_MODELS[arch])} --optimizer muon --lr 4e-3"
+        elif arch == LATENT:
+            start = f"--warm-start {trained('mmt_transformer')}"
+        updates = 180 if SELECTIVE in arch or arch == LATENT else 110
         fairseq(
             "train",
             f"{folder}/data {TASK} {TRAINING} --criterion elbo {options_of(arch)} --clip-norm 1 "
-            f"--batch-size 24 --max-update {180 if SELECTIVE in arch else 110} {start} "
+            f"--batch-size 24 --max-update {updates} {start} "
             f"--disable-validation --save-interval 99 --save-dir {saved}",
         )
         export = f"export --data {folder}/data --path {saved}/checkpoint_last.pt"
@@ -99,7 +103,7 @@ def load(path, folder, **options):
     return Translator.load(path, image_features=folder / "images.h5", tokenized=True, **options)
 
 
-@pytest.mark.parametrize("arch", TEXT_MODELS)
+@pytest.mark.parametrize("arch", [*TEXT_MODELS, LATENT])
 def test_the_image_decides_the_ambiguous_word(arch, model, folder, tmp_path):
     examples = write_corpus(tmp_path, SIZES)["test"]
     sources, _, names = held_out(folder)
