@@ -13,8 +13,6 @@ from fairseq_mmvnmt.rescoring.feature import Chunk, Context, Feature
 from fairseq_mmvnmt.rescoring.mapping import Mapping
 from fairseq_mmvnmt.text.nbest.merging import Sentence, in_chunks
 
-SMT_SIZES = (1, 30, 100, 1000)
-_COLUMNS = [(smt, 0) for smt in SMT_SIZES] + [(smt, 1) for smt in (0, *SMT_SIZES)]
 _ORACLE = "BLEU oracle"
 _WIDE_GAP = 30
 _BAR = 40
@@ -26,14 +24,16 @@ def paper_table(
     features: Sequence[Feature],
     context: Context,
     bleu: CandidateBleu,
+    smt_sizes: Sequence[int],
 ) -> Iterator[str]:
     """Markdown. Each sentence has an SMT list and then an NMT list. Each feature has a row."""
     if len({(m.forward.sha256, m.backward.sha256, m.pooling) for m in mappings}) > 1:
         raise InputError("The mappings of one table must share their checkpoints and pooling.")
     if len({mapping.kind for mapping in mappings}) < len(mappings):
         raise InputError("The mappings of one table must be of different kinds.")
+    columns = [(smt, 0) for smt in smt_sizes] + [(smt, 1) for smt in (0, *smt_sizes)]
     encoders = cosines.encoders_of(mappings[0]) if mappings else None
-    totals: dict[str, Any] = defaultdict(lambda: np.zeros((len(_COLUMNS), 10), np.int64))
+    totals: dict[str, Any] = defaultdict(lambda: np.zeros((len(columns), 10), np.int64))
     agreements: dict[str, list[bool]] = defaultdict(list)
     own_bests, longest = [], 0
     for chunk in in_chunks(sentences):
@@ -53,7 +53,7 @@ def paper_table(
             scores = bleu.sentence_scores(counts)
             smt, nmt = map(list, sentence.systems)
             longest = max(longest, len(smt))
-            allowed = [np.array(smt[:a] + nmt[:b]) for a, b in _COLUMNS]
+            allowed = [np.array(smt[:a] + nmt[:b]) for a, b in columns]
             pair = np.array([smt[0], nmt[0]])
             own_bests.append(scores[pair])
             rankers: dict[str, Any] = {_ORACLE: scores, **{n: m[i] for n, m in methods.items()}}
@@ -61,13 +61,13 @@ def paper_table(
                 totals[name] += counts[[places[values[places].argmax()] for places in allowed]]
                 agreements[name].append(values[pair].argmax() == scores[pair].argmax())
 
-    yield _row("SMT candidates", *(smt for smt, _ in _COLUMNS))
-    yield _row("---", *["---:"] * len(_COLUMNS))
-    yield _row("NMT candidates", *(nmt for _, nmt in _COLUMNS))
+    yield _row("SMT candidates", *(smt for smt, _ in columns))
+    yield _row("---", *["---:"] * len(columns))
+    yield _row("NMT candidates", *(nmt for _, nmt in columns))
     for name, rows in totals.items():
         yield _row(name, *(f"{corpus_score(row):.2f}" for row in rows))
 
-    if longest < max(SMT_SIZES):
+    if longest < max(smt_sizes):
         yield f"\nNo sentence has more than {longest} distinct SMT candidates."
 
     smt_bleu, nmt_bleu = np.array(own_bests).T

@@ -123,6 +123,18 @@ def test_a_sentence_encoder_gives_the_cosine_and_a_row_of_the_table(columns_of, 
     assert f"| sentence encoder |{' 0.00 |' * 4}{' 100.00 |' * 5}" in capsys.readouterr().out
 
 
+def test_the_tables_columns_can_be_fewer(pretrained, capsys):
+    write("smt", ["0\t0\trot", f"0\t-1\t{SOURCES[0]}"])
+    write("nmt", ["hund"]), write("source", SOURCES[:1])
+    lists = "--smt smt --nmt nmt --source source --reference source --tokenize none"
+    assert (
+        mmvnmt(f"rescore table {lists} --sentence-encoder {pretrained}/bert --smt-sizes 1 2") == 0
+    )
+    printed = capsys.readouterr().out
+    assert "| SMT candidates | 1 | 2 | 0 | 1 | 2 |" in printed
+    assert "| sentence encoder | 0.00 | 100.00 | 0.00 | 0.00 | 100.00 |" in printed
+
+
 def test_the_image_alone_chooses_by_the_words_that_differ(columns_of, pretrained):
     import transformers
 

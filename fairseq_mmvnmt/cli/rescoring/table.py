@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fairseq_mmvnmt.cli.arguments import positive
 from fairseq_mmvnmt.cli.models import add_user_dir
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.cli.rescoring import arguments, features
@@ -18,6 +19,14 @@ def add_parser(actions: Any) -> None:
     for system in ("smt", "nmt"):
         parser.add_argument(f"--{system}", required=True, nargs="+", type=Path, metavar="LIST")
     parser.add_argument("--source", required=True, type=Path, metavar="SRC")
+    parser.add_argument(
+        "--smt-sizes",
+        default=[1, 30, 100, 1000],
+        nargs="+",
+        type=positive,
+        metavar="N",
+        help="how many SMT candidates each column has (default: 1 30 100 1000)",
+    )
     arguments.add_reading(parser)
     arguments.add_bleu(parser)
     parser.add_argument(
@@ -43,13 +52,12 @@ def _table(args: argparse.Namespace) -> Iterator[str]:
     from fairseq_mmvnmt.rescoring.features.sentence_cosine import SentenceCosine
     from fairseq_mmvnmt.rescoring.input_images import InputImages
     from fairseq_mmvnmt.rescoring.mapping import Mapping
-    from fairseq_mmvnmt.rescoring.paper_table import SMT_SIZES, paper_table
+    from fairseq_mmvnmt.rescoring.paper_table import paper_table
 
-    args.nbest, args.top = [args.smt, args.nmt], [max(SMT_SIZES), 1]
+    args.nbest, args.top = [args.smt, args.nmt], [max(args.smt_sizes), 1]
     lists = arguments.inputs(args)
     mappings = [Mapping.load(path) for path in args.mapping]
     encoders = [SentenceCosine.named(args.sentence_encoder)] if args.sentence_encoder else []
     context = Context(InputImages.none(), Cache(not args.no_cache), args.source)
-    yield from paper_table(
-        merged(lists), mappings, encoders, context, arguments.candidate_bleu(args)
-    )
+    bleu = arguments.candidate_bleu(args)
+    yield from paper_table(merged(lists), mappings, encoders, context, bleu, args.smt_sizes)

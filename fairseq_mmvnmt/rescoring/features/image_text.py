@@ -28,7 +28,7 @@ from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
 DEFAULT = "google/siglip2-base-patch16-224"
 # A longer list has each stretch stand as its main word, which halves the texts to encode.
 _MOST_CANDIDATES_FOR_PHRASES = 4
-_PHOTOGRAPHS_AT_ONCE = 16  # and then cached, so that a stopped command loses little
+_PHOTOGRAPHS_AT_ONCE = 8  # and then cached, so that a stopped command loses little
 
 
 class ImageText(Feature):

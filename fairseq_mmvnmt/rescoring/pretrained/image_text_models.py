@@ -45,13 +45,11 @@ class _DualEncoder:
 
     @torch.inference_mode()
     def of_photographs(self, photos: Sequence[Photo]) -> np.ndarray:
-        """One at a time: a batch is no faster on a CPU, and photographs can be large."""
-        vectors = []
-        for photo in photos:
-            pixels = self._processor(read_photo(photo), return_tensors="pt")
-            output = self._network.get_image_features(**pixels.to(self._network.device))
-            vectors.append(output.pooler_output[0].cpu().numpy())
-        return np.stack(vectors)
+        """Each is shrunk before the next is read, as photographs can be large."""
+        shrunk = [self._processor(read_photo(photo), return_tensors="pt") for photo in photos]
+        device = self._network.device
+        batch = {name: torch.cat([one[name] for one in shrunk]).to(device) for name in shrunk[0]}
+        return self._network.get_image_features(**batch).pooler_output.cpu().numpy()
 
     def of_texts(self, texts: Sequence[str]) -> np.ndarray:
         config = self._network.config

@@ -9,8 +9,6 @@ from fairseq_mmvnmt.modules.kernels import default_device
 from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
 from fairseq_mmvnmt.rescoring.pretrained.networks import map_by_length, network_options
 
-_CHARACTERS_A_TOKEN = 4  # roughly, for sizing batches
-
 
 class SentenceVectors:
     def __init__(self, model: Pretrained) -> None:
@@ -32,5 +30,5 @@ class SentenceVectors:
                 chosen, batch_size=len(chosen), normalize_embeddings=True, show_progress_bar=False
             )
 
-        lengths = [2 + len(text) // _CHARACTERS_A_TOKEN for text in texts]
+        lengths = [self._encoder.preprocess([text])["input_ids"].numel() for text in texts]
         return np.stack(map_by_length(encode, lengths, self._model))
