@@ -13,6 +13,7 @@ from fairseq_mmvnmt import Rescorer
 from fairseq_mmvnmt.images.photos import read_photo
 from fairseq_mmvnmt.rescoring.differences import main_words, replacements
 from fairseq_mmvnmt.rescoring.pretrained import image_text_models
+from fairseq_mmvnmt.text.nbest.reading import read_nbest
 from tests.helpers import mmvnmt, write
 
 WIDTH = 64
@@ -112,6 +113,15 @@ def test_the_image_decides_new_nouns_and_leaves_other_words_alone(lists, capsys)
         ["Someone waits."] * 3, [listed] * 3, ["photos/1.png", "photos/2.png", None]
     )
     assert chosen == [listed[1][0], listed[0][0], listed[0][0]]
+
+
+def test_weights_for_lists_without_scores_take_plain_strings():
+    for name in ("valid.nbest", "tuning.nbest"):
+        lists = [[entry.text for entry in one.entries] for one in read_nbest(Path(name))]
+        write(name, [json.dumps({"hypotheses": texts}) for texts in lists])
+    assert mmvnmt(f"{TUNE} --contrastive tuning --contrastive-nbest tuning.nbest") == 0
+    listed, photos = ["Ein Koch wartet.", "Eine Kochin wartet."], ["photos/2.png", "photos/1.png"]
+    assert Rescorer.load("w.json").choose(["Someone waits."] * 2, [listed] * 2, photos) == listed
 
 
 def test_a_source_that_states_the_reading_overrules_the_photograph():

@@ -79,6 +79,8 @@ class ContrastiveTuning:
         ordinary = Pool.of(validation.tables, names, validation.statistics).select(photographed)
         contrastive = Pool.of(self._tables, names, self._right)
         blind = np.array([*weights.values(), *[0.0] * len(of_image)])
+        # With a weight on the scores of a list that has none, `Rescorer` would ask for them.
+        blind *= (ordinary.scales > 0) | (contrastive.scales > 0)
         deviation = max((pool.values @ blind).std() for pool in (ordinary, contrastive)) or 1
         units = deviation * np.diag(contrastive.scales)[len(weights) :]
 
