@@ -10,6 +10,7 @@ SPACE = "\u2581"
 MAX_TOKENS = 1024  # in a sentence, with its end
 SPECIAL_PIECES = 4  # <s>, <pad>, </s> and <unk>, numbered as in a fairseq dictionary
 _BYTE_PIECES = {f"<0x{value:02X}>": bytes([value]) for value in range(256)}
+_WORTH_THREADS = 100  # lines; given a list, SentencePiece spends a millisecond on threads
 _MOST_TRAINING_LINES = 2_000_000
 
 
@@ -66,9 +67,8 @@ class Subwords:
         """Piece numbers, without an end of sentence."""
         # SentencePiece would turn the user's own U+2581 into a space. So it travels as a
         # line feed, which no line holds, and is then spelt in bytes.
-        encoded: list[list[int]] = self._processor.encode(
-            [line.replace(SPACE, "\n") for line in lines]
-        )
+        ready, encode = [line.replace(SPACE, "\n") for line in lines], self._processor.encode
+        encoded = encode(ready) if len(ready) >= _WORTH_THREADS else list(map(encode, ready))
         stand_in, *spelling = self._processor.piece_to_id(
             [f"<0x{value:02X}>" for value in f"\n{SPACE}".encode()]
         )
