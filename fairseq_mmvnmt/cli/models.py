@@ -68,6 +68,7 @@ def load_translator(args: argparse.Namespace) -> "Translator":
 
     device = chosen_device(args) if "cpu" in args else "cpu"
     options = {name: getattr(args, name) for name in ("tokenized", "source_mask") if name in args}
+    options["exact"] = getattr(args, "exact", True)  # other commands compare translations
     translator = Translator.load(
         args.path, args.data, device=device, image_mode=args.image_mode, seed=args.seed, **options
     )

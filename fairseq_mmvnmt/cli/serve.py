@@ -64,6 +64,7 @@ def _ready_translator(args: argparse.Namespace) -> Any:
         args.path,
         args.data,
         device=chosen_device(args),
+        exact=True,  # so that only the photograph can make two translations differ
         image_mode=args.image_mode,
         extractor=args.extractor,
         extractor_weights=args.extractor_weights,

@@ -46,6 +46,11 @@ def add_parser(commands: Any) -> None:
     search = parser.add_argument_group("search")
     search.add_argument("--beam", type=positive, default=12, help="default: 12")
     search.add_argument("--lenpen", type=float, default=1, help="length penalty (default: 1)")
+    search.add_argument(
+        "--exact",
+        action="store_true",
+        help="take no short cuts: slower, with about one translation in fifty changed",
+    )
     several = search.add_mutually_exclusive_group()
     several.add_argument("--nbest", type=positive, metavar="N", help="print the N best")
     several.add_argument("--samples", type=positive, metavar="N", help="draw z N times")
@@ -122,7 +127,7 @@ class _Job:
             for source in sources or [translator.image_source]
         ]
         search = args.beam, args.lenpen, args.nbest, args.samples, args.scale, args.tokenized
-        model = translator.conditions, translator.engine.fingerprint()
+        model = translator.conditions, args.exact, translator.engine.fingerprint()
         rescoring = self._rescoring and self._rescoring.identity(self._rescorers_images)
         parts = self._lines, self._photos, images, search, model, rescoring
         return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -16,7 +16,6 @@ from fairseq_mmvnmt.generation.ensemble import Ensemble, join_blocks, refuse_nan
 from fairseq_mmvnmt.generation.history import Candidates, History, Hypothesis
 from fairseq_mmvnmt.generation.top_k import best_candidates
 from fairseq_mmvnmt.modules.backbone import Memory, State
-from fairseq_mmvnmt.modules.kernels import rows_at_once
 from fairseq_mmvnmt.text.vocabulary import EOS, PAD, UNK
 
 
@@ -76,6 +75,7 @@ def _search(
     ensemble: Ensemble, memories: Sequence[Memory], options: SearchOptions, prefixes: Tensor | None
 ) -> History:
     batch, device = memories[0].real.size(0), ensemble.device
+    memories = [memory.for_search() for memory in memories]
     zeros = torch.zeros(batch, 1, dtype=torch.long, device=device)
     beams = _Beams(
         sentences=torch.arange(batch, device=device),
@@ -110,7 +110,7 @@ def _expand(
 ) -> tuple[Tensor, Tensor, list[State]]:
     """Advance every beam, a block of sentences at a time; see `best_candidates`."""
     live, width = beams.scores.shape
-    at_once = max(1, rows_at_once(ensemble.width, beams.scores.device) // width)
+    at_once = max(1, ensemble.rows_at_once // width)
     best, advanced = [], []
     for start in range(0, live, at_once):
         stop = start + at_once
@@ -120,7 +120,7 @@ def _expand(
             states = [state.between(start * width, stop * width) for state in states]
         words = beams.words[start:stop].flatten() if step else None
         states, log_probs = ensemble.step(memories, words, states)
-        _constrain(log_probs, step, None if forced is None else forced[start:stop], options)
+        constrain(log_probs, step, None if forced is None else forced[start:stop], options)
         best.append(best_candidates(log_probs, beams.scores[start:stop], 2 * options.beam))
         advanced.append(states)
     scores, places = best[0] if len(best) == 1 else map(torch.cat, zip(*best, strict=True))
@@ -132,7 +132,7 @@ def _expand(
     return scores, places, join_blocks(advanced)
 
 
-def _constrain(log_probs: Tensor, step: int, forced: Tensor | None, options: SearchOptions) -> None:
+def constrain(log_probs: Tensor, step: int, forced: Tensor | None, options: SearchOptions) -> None:
     """Rule out, in place, the words that may not come next."""
     log_probs[:, PAD] = -math.inf
     if options.unk_penalty:

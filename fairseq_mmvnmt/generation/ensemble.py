@@ -13,11 +13,13 @@ from fairseq_mmvnmt.modules.kernels import (
     at_least_float32,
     prepacked,
     product,
+    rows_at_once,
     without_autocast,
     working_precision,
 )
 
 GROUPS = 128  # the vocabulary is padded to a multiple of this, for `top_k.best_candidates`
+_ROWS_A_THREAD = 256  # whose scores for every word stay in a processor's cache
 
 
 class Ensemble:
@@ -25,12 +27,15 @@ class Ensemble:
 
     @torch.no_grad()
     def __init__(self, backbones: Sequence[Backbone], temperature: float = 1) -> None:
-        self._backbones, self._temperature = backbones, temperature
+        self.backbones, self._temperature = backbones, temperature
         dtype = working_precision(backbones[0])
         layers = [backbone.softmax_layer() for backbone in backbones]
         self._vocabulary, self.device = layers[0][1].size(0), layers[0][1].device
         extra = -self._vocabulary % GROUPS
         self.width = self._vocabulary + extra
+        self.rows_at_once = rows_at_once(self.width, self.device)
+        if self.device.type == "cpu":
+            self.rows_at_once = min(self.rows_at_once, _ROWS_A_THREAD * torch.get_num_threads())
         self._steps = [backbone.step_function(dtype) for backbone in backbones]
         self._softmax_layers = [
             (
@@ -41,19 +46,25 @@ class Ensemble:
         ]
 
     def initial_states(self, memories: Sequence[Memory]) -> list[State]:
-        return [b.initial_state(m) for b, m in zip(self._backbones, memories, strict=True)]
+        return [b.initial_state(m) for b, m in zip(self.backbones, memories, strict=True)]
+
+    def advance(
+        self, memories: Sequence[Memory], words: Tensor | None, states: Sequence[State]
+    ) -> tuple[list[State], list[Tensor]]:
+        """Each member's next state, and its readout. Autocast must be off."""
+        members = zip(self._steps, memories, states, strict=True)
+        done = [step(memory, words, state) for step, memory, state in members]
+        return [state for state, _ in done], [decoded.readout for _, decoded in done]
 
     def step(
         self, memories: Sequence[Memory], words: Tensor | None, states: Sequence[State]
     ) -> tuple[list[State], Tensor]:
-        """Each member's next state, and the log of their mean probability: (rows, width)."""
         with without_autocast(self.device):
-            members = zip(self._steps, memories, states, strict=True)
-            done = [step(memory, words, state) for step, memory, state in members]
-            return [state for state, _ in done], self._log_probs([d.readout for _, d in done])
+            advanced, readouts = self.advance(memories, words, states)
+            return advanced, self.log_probs(readouts)
 
-    def _log_probs(self, readouts: Sequence[Tensor]) -> Tensor:
-        """-inf past the vocabulary."""
+    def log_probs(self, readouts: Sequence[Tensor]) -> Tensor:
+        """The log of the members' mean probability: (rows, width), -inf past the vocabulary."""
         total = self._logits(0, readouts)
         if len(readouts) == 1:
             return torch.log_softmax(total, 1, out=total)

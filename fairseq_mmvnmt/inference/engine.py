@@ -64,6 +64,12 @@ class Engine(ABC):
         self, batch: Batch, conditions: Conditions, options: SearchOptions
     ) -> list[list[Hypothesis]]: ...
 
+    def _search_for_best(
+        self, batch: Batch, conditions: Conditions, options: SearchOptions
+    ) -> list[list[Hypothesis]]:
+        """It may take short cuts, and give only each sentence's first."""
+        return self._search(batch, conditions, options)
+
     @abstractmethod
     def _score(self, batch: Batch, conditions: Conditions) -> Tensor:
         """log p of each token of the targets: (batch, length)."""
@@ -77,16 +83,23 @@ class Engine(ABC):
         return 3 * source_tokens + 50
 
     def search(
-        self, examples: Examples, conditions: Conditions, beam: int, length_penalty: float = 1
+        self,
+        examples: Examples,
+        conditions: Conditions,
+        beam: int,
+        length_penalty: float = 1,
+        short_cuts: bool = False,
     ) -> list[list[Hypothesis]]:
-        """Each sentence's `beam` hypotheses, best first."""
+        """Each sentence's `beam` hypotheses, best first. `short_cuts` may leave only the best."""
         if not 1 <= beam <= MAX_BEAM:
             raise InputError(f"A beam or an n-best list holds from 1 to {MAX_BEAM:,} translations.")
 
         def search(batch: Batch) -> list[list[Hypothesis]]:
             longest = self.length_limit(batch.source.size(1))
             options = SearchOptions(beam, max_length=longest, length_penalty=length_penalty)
-            return self._search(batch, conditions, options)
+            return (self._search_for_best if short_cuts else self._search)(
+                batch, conditions, options
+            )
 
         with without_autocast(self.device):
             return examples.map_batches(search, self.device, BATCH_TOKENS // max(1, beam // 12))

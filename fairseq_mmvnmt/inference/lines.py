@@ -67,6 +67,7 @@ def translate_lines(
     conditions: Conditions,
     search: Search,
     as_stored: bool,
+    exact: bool,
 ) -> list[list[Translation]]:
     """The best of each line. An empty line has one, which is empty."""
     count, length_penalty = search.count, search.length_penalty
@@ -78,7 +79,8 @@ def translate_lines(
     sources = [sentence.tokens for line in lines for sentence in line]
     z = None if search.z is None else search.z[owners]
     examples = Examples(sources, images and images.select(owners), progress=search.progress, z=z)
-    found = iter(engine.search(examples, conditions, max(search.beam, count), length_penalty))
+    beam, short_cuts = max(search.beam, count), count == 1 and not exact
+    found = iter(engine.search(examples, conditions, beam, length_penalty, short_cuts))
 
     def score(candidate: _Candidate) -> float:
         return candidate.log_prob / (sum(map(len, candidate.parts)) or 1) ** length_penalty

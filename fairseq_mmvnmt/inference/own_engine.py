@@ -1,5 +1,6 @@
 """Runs this plugin's models, with its own search and scorer."""
 
+import copy
 from functools import cached_property
 
 import torch
@@ -8,10 +9,13 @@ from torch import Tensor
 from fairseq_mmvnmt.generation.beam_search import SearchOptions, beam_search
 from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.history import Hypothesis
+from fairseq_mmvnmt.generation.pruned_search import PrunedSearch, margin_for
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.images.needs import ImageNeeds
 from fairseq_mmvnmt.inference.engine import Engine
 from fairseq_mmvnmt.inference.examples import Batch
+from fairseq_mmvnmt.modules.backbone import Memory
+from fairseq_mmvnmt.modules.kernels import in_half_precision
 from fairseq_mmvnmt.portable.batches import distinct_inputs
 from fairseq_mmvnmt.portable.bundle import Bundle
 from fairseq_mmvnmt.portable.model import Conditions, Model
@@ -51,8 +55,18 @@ class OwnEngine(Engine):
     def _search(
         self, batch: Batch, conditions: Conditions, options: SearchOptions
     ) -> list[list[Hypothesis]]:
-        memories = [m.read(batch.source, batch.images, conditions, batch.z) for m in self.models]
-        return beam_search(self._ensemble, memories, options)
+        return beam_search(self._ensemble, _read(self.models, batch, conditions), options)
+
+    def _search_for_best(
+        self, batch: Batch, conditions: Conditions, options: SearchOptions
+    ) -> list[list[Hypothesis]]:
+        # With another length penalty, how far behind a hypothesis is says little.
+        if self.device.type != "cpu" or not 0 <= options.length_penalty <= 1:
+            return self._search(batch, conditions, options)
+        models, search = self._with_short_cuts
+        with torch.inference_mode():
+            memories = _read(models, batch, conditions)
+        return [[best] for best in search(memories, options, margin_for(options.beam))]
 
     def _score(self, batch: Batch, conditions: Conditions) -> Tensor:
         if batch.z is None:
@@ -67,5 +81,16 @@ class OwnEngine(Engine):
         return [model.description for model in self.models]
 
     @cached_property
+    def _with_short_cuts(self) -> tuple[list[Model], PrunedSearch]:
+        models = list(map(copy.copy, self.models))
+        for model in models:
+            model.network = in_half_precision(model.network)
+        return models, PrunedSearch([model.backbone for model in models])
+
+    @cached_property
     def _ensemble(self) -> Ensemble:
         return Ensemble([model.backbone for model in self.models])
+
+
+def _read(models: list[Model], batch: Batch, conditions: Conditions) -> list[Memory]:
+    return [model.read(batch.source, batch.images, conditions, batch.z) for model in models]

@@ -51,6 +51,7 @@ class Translator:
     image_source: ImageSource
     conditions: Conditions
     tokenized: bool = False  # whether translations stay in the training text's form
+    exact: bool = False  # whether the search for one best translation takes no short cuts
 
     @staticmethod
     def load(
@@ -59,6 +60,7 @@ class Translator:
         *,
         device: str | None = None,
         tokenized: bool = False,
+        exact: bool = False,
         image_features: Location | None = None,
         image_mode: str | None = None,
         extractor: str | None = None,
@@ -88,7 +90,7 @@ class Translator:
             extractor_weights=weights,
             device=str(engine.device),
         )
-        return Translator(engine, source, conditions, tokenized)
+        return Translator(engine, source, conditions, tokenized, exact)
 
     @overload
     def translate(  # type: ignore[overload-overlap]
@@ -218,7 +220,9 @@ class Translator:
         latent_scale: float | None = None,
     ) -> list[list[Translation]]:
         """`nbest` or, with a `latent_scale`, `sample`, for input that has been made ready."""
-        translate = partial(translate_lines, self.engine, lines, images, as_stored=self.tokenized)
+        translate = partial(
+            translate_lines, self.engine, lines, images, as_stored=self.tokenized, exact=self.exact
+        )
         if latent_scale is None:
             return translate(self.conditions, search)
         if not any(model.latent_width for model in self.engine.models):

@@ -32,6 +32,7 @@ class TranslationModel(FairseqEncoderDecoderModel):
         self.network = portable.network  # for torch to find the weights
         self.num_updates = 0
         self._graphs = LossGraphs()
+        self.only_translates = False  # so that its weights will not change
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "TranslationModel":
@@ -81,6 +82,7 @@ class TranslationModel(FairseqEncoderDecoderModel):
 
     def prepare_for_inference_(self, cfg: Any) -> None:
         super().prepare_for_inference_(cfg)
+        self.only_translates = True
         chosen = cfg.generation.retain_dropout_modules
         for name, module in self.named_modules():
             if isinstance(module, Dropout) and cfg.generation.retain_dropout:

@@ -42,6 +42,17 @@ class Memory(Batched, ABC):
     def real(self) -> Tensor:
         """(batch, source): False at padding."""
 
+    def for_search(self) -> "Memory":
+        """Laid out for many steps without gradients."""
+        return self
+
+    def for_rows(self, sentences: Tensor) -> "Memory":
+        """For one step in which sentences have unequal numbers of hypotheses.
+
+        `sentences` (rows,) is each one's, in ascending order. A subclass may avoid this copy.
+        """
+        return self.reorder(sentences)
+
 
 class State(Batched):
     """What a decoder carries from one word to the next, with a row for each hypothesis."""

@@ -13,9 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_mmvnmt.modules.narrow_weights import HalfWeight
+
 Module = TypeVar("Module", bound=nn.Module)
 
 HIDDEN_MATRIX = "hidden"  # the `param_group`, in fairseq's term, of the weights that Muon moves
+_WORTH_PACKING = 150_000  # elements; a call to oneDNN costs 25 µs before any arithmetic
 _SMALL = 8192  # elements; below this, the number of calls costs more than the arithmetic
 
 
@@ -62,7 +65,7 @@ def _suits_onednn(x: Tensor) -> bool:
     return x.is_cpu and x.dtype in _ALWAYS_ONEDNN
 
 
-def _with_round_rows(x: Tensor) -> Tensor:
+def with_round_rows(x: Tensor) -> Tensor:
     """`x` with a few rows of zeros added.
 
     oneDNN compiles a kernel for each shape and keeps 1,024 of them. Packed batches come in
@@ -75,23 +78,43 @@ def _with_round_rows(x: Tensor) -> Tensor:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b outside autograd: (rows, in), (out, in) -> (rows, out)."""
+    if half := getattr(weight, "as_half", None):
+        return half.times(x, bias)
     if not (weight.is_mkldnn or _suits_onednn(x)):
         return F.linear(x, weight, bias)
-    padded = _with_round_rows(x)
+    padded = with_round_rows(x)
     output = _onednn_product(padded, weight, bias)
     return output if padded is x else output[: x.size(0)]
 
 
 def prepacked(weight: Tensor) -> Tensor:
     """`weight` in the layout that `product` reads fastest. Good for nothing else."""
-    return _onednn_packed(weight) if weight.is_cpu and weight.dtype in _PACKED_ONEDNN else weight
+    if HalfWeight.holds(weight):
+        return _read_as_half(weight.detach())
+    wanted = _PACKED_ONEDNN if weight.numel() >= _WORTH_PACKING else _ALWAYS_ONEDNN
+    return _onednn_packed(weight) if weight.is_cpu and weight.dtype in wanted else weight
+
+
+def in_half_precision(module: Module) -> Module:
+    """A copy, never to be changed, whose weights are rounded so that products read half as much."""
+    rounded = {}
+    for weight in module.parameters():
+        own = rounded[id(weight)] = nn.Parameter(weight.detach().half().float(), False)
+        if own.dim() == 2 and HalfWeight.holds(own[:1]):
+            _read_as_half(own)
+    return copy.deepcopy(module, rounded)
+
+
+def _read_as_half(weight: Tensor) -> Tensor:
+    weight.as_half = HalfWeight(weight)  # type: ignore[attr-defined]
+    return weight
 
 
 def weight_gradient(d_output: Tensor, x: Tensor) -> Tensor:
     """d_outputᵀ x: (rows, out), (rows, in) -> (out, in)."""
     if not _suits_onednn(x):
         return d_output.t() @ x
-    d_output, x = _with_round_rows(d_output), _with_round_rows(x)
+    d_output, x = with_round_rows(d_output), with_round_rows(x)
     # oneDNN copies a transposed left operand, so the narrower one goes there.
     if d_output.size(1) <= x.size(1):
         return _onednn_product(d_output.t(), x.contiguous().t())
@@ -115,7 +138,7 @@ class _Affine(torch.autograd.Function):
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        padded = _with_round_rows(d_output) if _suits_onednn(x) else d_output  # once, for both
+        padded = with_round_rows(d_output) if _suits_onednn(x) else d_output  # once, for both
         return (
             product(padded, weight.t())[: x.size(0)] if needs_x else None,
             weight_gradient(padded, x) if needs_weight else None,

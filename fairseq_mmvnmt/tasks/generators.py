@@ -17,6 +17,7 @@ from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.history import Hypothesis
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.models.translation_model import TranslationModel
+from fairseq_mmvnmt.modules.kernels import working_precision
 from fairseq_mmvnmt.portable.batches import distinct_inputs
 from fairseq_mmvnmt.text.vocabulary import EOS, PAD
 
@@ -43,11 +44,26 @@ def faster_equivalent(stock: Any, models: Sequence[Any], args: Any) -> Any:
     return stock
 
 
+class _Ensembles:
+    """Lays the weights out once, unless training may change them between batches."""
+
+    def __init__(self, temperature: float = 1) -> None:
+        self._temperature = temperature
+        self._kept: dict[object, Ensemble] = {}
+
+    def of(self, models: Sequence[TranslationModel]) -> Ensemble:
+        key = *models, working_precision(models[0])
+        if key not in self._kept or not all(model.only_translates for model in models):
+            backbones = [model.portable.backbone for model in models]
+            self._kept = {key: Ensemble(backbones, self._temperature)}
+        return self._kept[key]
+
+
 class FastGenerator:
     eos = EOS
 
     def __init__(self, stock: SequenceGenerator) -> None:
-        self.temperature = stock.temperature
+        self._ensembles = _Ensembles(stock.temperature)
         self.max_len_a, self.max_len_b = stock.max_len_a, stock.max_len_b
         self.options = SearchOptions(
             beam=stock.beam_size,
@@ -69,14 +85,16 @@ class FastGenerator:
         if longest < self.options.min_length:
             raise InputError(f"--min-len is above the greatest length allowed, {longest}.")
         memories = [model.portable.read(source, images, model.conditions) for model in models]
-        ensemble = Ensemble([model.portable.backbone for model in models], self.temperature)
         options = replace(self.options, max_length=longest)
-        found = beam_search(ensemble, memories, options, prefix_tokens)
+        found = beam_search(self._ensembles.of(models), memories, options, prefix_tokens)
         return [[_for_fairseq(hypothesis) for hypothesis in nbest] for nbest in found]
 
 
 class FastScorer:
     eos = EOS
+
+    def __init__(self) -> None:
+        self._ensembles = _Ensembles()
 
     @torch.no_grad()
     def generate(
@@ -88,8 +106,7 @@ class FastScorer:
             raise InputError("--score-reference needs a split that has references.")
         source, images, which = distinct_inputs(source, images)
         memories = [model.portable.read(source, images, model.conditions) for model in models]
-        ensemble = Ensemble([model.portable.backbone for model in models])
-        scores = score_translations(ensemble, memories, which, target)
+        scores = score_translations(self._ensembles.of(models), memories, which, target)
         real = target != PAD
         lengths = real.sum(1)
         sizes = lengths.tolist()

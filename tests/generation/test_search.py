@@ -7,11 +7,12 @@ from unittest import mock
 
 import pytest
 import torch
+from fairseq.dataclass.configs import FairseqConfig
 from fairseq.sequence_generator import SequenceGenerator
 from torch.testing import assert_close
 
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.generation.ensemble import GROUPS
+from fairseq_mmvnmt.generation.ensemble import GROUPS, Ensemble
 from fairseq_mmvnmt.generation.top_k import best_candidates
 from fairseq_mmvnmt.tasks.generators import FastGenerator, FastScorer
 from tests.helpers import EOS, PAD, SMALL_TRANSFORMER, batches, build, moved_right
@@ -69,7 +70,7 @@ def test_both_generators_give_the_same_nbest_lists(setting, seed):
         "temperature": choose([1, 0.5]),
     }
     prefixes = sample["target"][:, :prefix] if prefix else None
-    with mock.patch("fairseq_mmvnmt.generation.beam_search.rows_at_once", return_value=30):
+    with mock.patch("fairseq_mmvnmt.generation.ensemble.rows_at_once", return_value=30):
         assert_same(
             *both(task, choose([models[:1], models[1:2], models]), sample, prefixes, **options)
         )
@@ -93,8 +94,25 @@ def test_both_scorers_agree_on_lists_with_shared_sources_and_prefixes(setting, m
         "images": {key: value[which] for key, value in inputs["images"].items()},
     }
     sample = {"net_input": net_input, "target": target}
-    with mock.patch("fairseq_mmvnmt.generation.scoring.rows_at_once", return_value=16):
+    with mock.patch("fairseq_mmvnmt.generation.ensemble.rows_at_once", return_value=16):
         assert_same(*both(task, models[:members], sample, score_reference=True))
+
+
+@pytest.mark.parametrize("scoring", [False, True])
+def test_weights_are_laid_out_once_unless_training_may_change_them(setting, scoring):
+    task, models, samples = setting
+    model = copy.deepcopy(models[0])
+    generator = task.build_generator([model], Namespace(score_reference=scoring, max_len_b=2))
+
+    def layouts_in_two_batches():
+        with mock.patch("fairseq_mmvnmt.tasks.generators.Ensemble", wraps=Ensemble) as made:
+            for sample in samples[:2]:
+                task.inference_step(generator, [model], sample)
+        return made.call_count
+
+    assert layouts_in_two_batches() == 2
+    model.prepare_for_inference_(FairseqConfig())
+    assert layouts_in_two_batches() == 0
 
 
 @pytest.mark.parametrize("seed", range(5))

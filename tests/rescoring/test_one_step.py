@@ -113,7 +113,7 @@ def test_python_does_the_same_from_a_folder_of_links(expected):
     assert translator.translate("", photos[0]) == ""
     (found,) = translator.nbest(sources[:1], photos[:1], 3)
     assert [one.score for one in found] == sorted({one.score for one in found}, reverse=True)
-    plain = Translator.load("system", rescore=False).translate(sources)
+    plain = Translator.load("system", rescore=False, exact=True).translate(sources)
     assert plain == [line.split("\t")[2] for line in read_lines(Path("list"))][::4] != expected
 
 

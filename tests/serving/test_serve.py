@@ -41,7 +41,7 @@ target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancel
 @pytest.fixture(scope="module")
 def model(small_extractor, tmp_path_factory):
     folder = train_photo_model(tmp_path_factory.mktemp("photo_model"), small_extractor)
-    translator = Translator.load(folder, extractor_weights=small_extractor[1])
+    translator = Translator.load(folder, extractor_weights=small_extractor[1], exact=True)
     return SimpleNamespace(folder=folder, translator=translator, photos=folder.parent / "photos")
 
 
@@ -182,7 +182,7 @@ def test_markup_stays_text_and_faulty_photographs_are_named(browser, served, mod
 
 
 def test_an_ensemble_of_text_models_has_a_page_with_no_photograph(browser, data, trained):
-    translator = Translator.load([trained("--arch cgru"), trained("--arch vnmt")], data)
+    translator = Translator.load([trained("--arch cgru"), trained("--arch vnmt")], data, exact=True)
     with serving(translator) as url:
         browser.get(url)
         type_in(browser, "A dog runs. A cat sits.\n")

@@ -193,7 +193,7 @@ def test_members_that_read_vectors_and_patches_share_an_ensemble(model, folder):
     paths = ":".join(str(path.with_name("checkpoint_last.pt")) for path in members)
     line = f"{folder}/data {TASK} --cpu --path {paths} --beam 2 --post-process sentencepiece"
     sources, _, names = held_out(folder)
-    ours = load(members, folder).translate(sources, names, beam=2)
+    ours = load(members, folder, exact=True).translate(sources, names, beam=2)
     for generator in ("fast", "fairseq"):
         found = hypotheses(fairseq("generate", f"{line} --generator {generator}"))
         assert [nbest[0][1] for nbest in found.values()] == ours

@@ -53,7 +53,7 @@ def test_search_and_scoring_give_what_a_cpu_gives(data, corpus, tmp_path, model)
         assert_same_hypotheses(*found, tolerance=1e-3)
     sources = (corpus / "test.en").read_text().splitlines()
     on_cpu, on_gpu = (
-        Translator.load(path, data=data, device=device).translate(sources)
+        Translator.load(path, data=data, device=device, exact=True).translate(sources)
         for device in ("cpu", "cuda")
     )
     assert on_gpu == on_cpu

@@ -1,6 +1,5 @@
 """The cGRU's options, and its parts put together as a `Backbone`."""
 
-import functools
 from dataclasses import dataclass
 
 import torch
@@ -15,11 +14,11 @@ from fairseq_mmvnmt.modules.backbone import (
     Widths,
     Words,
 )
-from fairseq_mmvnmt.modules.cgru.decoder import CGRUState, Decoder
+from fairseq_mmvnmt.modules.cgru.decoder import Decoder
 from fairseq_mmvnmt.modules.cgru.encoder import BidirectionalGRU
-from fairseq_mmvnmt.modules.cgru.step import CGRUMemory
+from fairseq_mmvnmt.modules.cgru.memory import CGRUMemory
+from fairseq_mmvnmt.modules.cgru.stepper import CGRUState, Stepper
 from fairseq_mmvnmt.modules.embedding import SOFTMAX_GAIN, Embedding, EmbeddingOptions
-from fairseq_mmvnmt.modules.kernels import prepacked
 from fairseq_mmvnmt.modules.options import option, rate, width
 from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.text.vocabulary import PAD
@@ -95,9 +94,7 @@ class CGRU(Backbone):
         return CGRUState(memory.initial)
 
     def step_function(self, dtype: torch.dtype) -> Step:
-        plain = self.decoder.step_weights(dtype)
-        packed = plain._replace(first=prepacked(plain.first), second=prepacked(plain.second))
-        return functools.partial(self.decoder.advance, packed)
+        return Stepper(self.decoder, dtype)
 
     def softmax_layer(self) -> tuple[Tensor, Tensor]:
         return self.decoder.embedding.weight, SOFTMAX_GAIN * self.decoder.word_bias

@@ -1,24 +1,20 @@
 """The cGRU decoder's weights, and all that happens outside its loop."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, State
+from fairseq_mmvnmt.modules.backbone import Decoded, Encoded
 from fairseq_mmvnmt.modules.cgru.gru import recurrent_layer
-from fairseq_mmvnmt.modules.cgru.step import CGRUMemory, CGRUSequence, StepWeights, step
+from fairseq_mmvnmt.modules.cgru.memory import CGRUMemory
+from fairseq_mmvnmt.modules.cgru.step import CGRUSequence, StepWeights
 from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, SOFTMAX_GAIN, Embedding
 from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
-
-
-@dataclass(frozen=True)
-class CGRUState(State):
-    hidden: Tensor  # (hypotheses, hidden): s_j
 
 
 class Decoder(nn.Module):
@@ -96,23 +92,11 @@ class Decoder(nn.Module):
         states, contexts, attention = CGRUSequence.apply(
             for_gru, packing.sizes, *memory, *self.step_weights(dtype)
         )
-        return Decoded(self._readout(states, for_readout, contexts), attention)
+        return Decoded(self.readout(states, for_readout, contexts), attention)
 
-    def advance(
-        self, weights: StepWeights, memory: CGRUMemory, words: Tensor | None, state: CGRUState
-    ) -> tuple[CGRUState, Decoded]:
-        """One step, without gradients. `words` (rows,) is None before the first word."""
-        hidden = state.hidden
-        if words is None:
-            embedded = hidden.new_zeros(hidden.size(0), self.widths[1])
-        else:
-            embedded = self.embedding(words, hidden.dtype)
-        for_gru, for_readout = self.word(embedded).split_with_sizes(self.widths, 1)
-        done = step(weights, memory, for_gru, hidden)
-        readout = self._readout(done.second.state, for_readout, done.context)
-        return CGRUState(done.second.state), Decoded(readout, done.attention.flatten(0, 1))
-
-    def _readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
+    def readout(self, state: Tensor, from_word: Tensor, from_context: Tensor) -> Tensor:
         """L_s s_j + L_y E y_{j-1} + L_c c_j, through a tanh unless lexical, times W_o's gain."""
-        readout = self.from_state(state) + from_word + from_context
-        return SOFTMAX_GAIN * self.readout_dropout(readout if self.lexical else readout.tanh())
+        readout = self.from_state.forward(state) + from_word + from_context
+        return SOFTMAX_GAIN * self.readout_dropout.forward(
+            readout if self.lexical else readout.tanh()
+        )

@@ -12,34 +12,15 @@ Training, search and scoring all call `step`. Two rewritings make it cheap:
   sigmoid, with U, W, b and v doubled beforehand.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from fairseq_mmvnmt.modules.backbone import Memory
 from fairseq_mmvnmt.modules.cgru.gru import AnyTransition, transition, transition_backward
+from fairseq_mmvnmt.modules.cgru.memory import CGRUMemory
 from fairseq_mmvnmt.modules.kernels import product, weight_gradient
-
-
-@dataclass(frozen=True)
-class CGRUMemory(Memory):
-    """Attention is in at least float32, whatever the precision of the states.
-
-    Its products are too small to gain from less, and each of their many shapes would be
-    compiled afresh.
-    """
-
-    keys: Tensor  # (batch, source, hidden): 2 (W h_i + b)
-    values: Tensor  # (batch, source, 3 hidden + embed): terms for GRU2 and the readout
-    padding: Tensor  # (batch, 1, source): -inf at padding, else 0
-    initial: Tensor  # (batch, hidden): s_0
-
-    @property
-    def real(self) -> Tensor:
-        return self.padding[:, 0] == 0
 
 
 class StepWeights(NamedTuple):
@@ -63,17 +44,18 @@ def step(weights: StepWeights, memory: CGRUMemory, from_word: Tensor, state: Ten
 
     `from_word` (rows, 3 hidden) is GRU1's input term, and `state` (rows, hidden) is s_{j-1}.
     """
-    batch, _, hidden = memory.keys.shape
+    batch, hidden = memory.padding.size(0), state.size(1)
     first = transition(from_word, product(state, weights.first, weights.first_bias), state)
     from_first = product(first.state, weights.second, weights.second_bias)
 
-    query = from_first[:, 3 * hidden :].view(batch, -1, 1, hidden)
-    sigmoids = (memory.keys.unsqueeze(1) + query).sigmoid_()
+    for_second, query = from_first.split_with_sizes([3 * hidden, hidden], 1)
+    sigmoids = memory.sigmoids(query.view(batch, -1, 1, hidden))
     attention = (sigmoids @ weights.energy).add_(memory.padding).softmax(2)
-    attended = torch.bmm(attention, memory.values).flatten(0, 1).to(state.dtype)
+    attended = memory.attended(attention).to(state.dtype)
 
-    second = transition(attended[:, : 3 * hidden], from_first[:, : 3 * hidden], first.state)
-    return Activations(first, sigmoids, attention, second, attended[:, 3 * hidden :])
+    from_source, context = attended.tensor_split([3 * hidden], 1)
+    second = transition(from_source, for_second, first.state)
+    return Activations(first, sigmoids, attention, second, context)
 
 
 class CGRUSequence(torch.autograd.Function):

@@ -18,9 +18,10 @@ from fairseq_mmvnmt.modules.backbone import (
 from fairseq_mmvnmt.modules.embedding import Embedding
 from fairseq_mmvnmt.modules.kernels import with_packed_weights
 from fairseq_mmvnmt.modules.packing import Packing
-from fairseq_mmvnmt.modules.transformer.decoder import Decoder, TransformerMemory, TransformerState
+from fairseq_mmvnmt.modules.transformer.decoder import Decoder, TransformerMemory
 from fairseq_mmvnmt.modules.transformer.encoder import Encoder
 from fairseq_mmvnmt.modules.transformer.options import TransformerOptions
+from fairseq_mmvnmt.modules.transformer.past import TransformerState
 from fairseq_mmvnmt.text.vocabulary import PAD
 
 

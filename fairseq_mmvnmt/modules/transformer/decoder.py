@@ -1,15 +1,15 @@
 """The Transformer's decoder. Teacher forcing and search differ only in where keys come from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, Memory, State
+from fairseq_mmvnmt.modules.backbone import Decoded, Encoded, Memory
 from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, Embedding
 from fairseq_mmvnmt.modules.kernels import Linear
@@ -24,6 +24,7 @@ from fairseq_mmvnmt.modules.transformer.layers import (
     sinusoids,
 )
 from fairseq_mmvnmt.modules.transformer.options import TransformerOptions
+from fairseq_mmvnmt.modules.transformer.past import StepAttention, Store, TransformerState
 from fairseq_mmvnmt.text.vocabulary import EOS
 
 
@@ -38,27 +39,37 @@ class TransformerMemory(Memory):
     def real(self) -> Tensor:
         return self.bias[:, 0, 0] == 0
 
+    def by_sentence(self, rows: Tensor) -> Tensor:
+        """A sentence's hypotheses are as many queries of its one copy of the keys."""
+        return rows.view(self.bias.size(0), -1, rows.size(1))
+
+    def as_rows(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1)
+
+    def for_rows(self, sentences: Tensor) -> Memory:
+        if not sentences.is_cpu:  # counting would make the host wait
+            return super().for_rows(sentences)
+        distinct, counts = sentences.unique_consecutive(return_counts=True)
+        slots = torch.arange(int(counts.max()))
+        real = slots < counts.unsqueeze(1)
+        starts = (counts.cumsum(0) - counts).unsqueeze(1)
+        keys_and_values, bias, words, from_latent = self.reorder(distinct)
+        rows, places = (starts + slots) * real, real.flatten().nonzero()[:, 0]
+        return _RowsMemory(keys_and_values, bias, words, from_latent, rows, places)
+
 
 @dataclass(frozen=True)
-class TransformerState(State):
-    """Reordering only renumbers `rows`, so that a step copies the past once."""
+class _RowsMemory(TransformerMemory):
+    """Sentences with fewer hypotheses are padded, for their attention alone."""
 
-    past: Tensor  # (steps, stored hypotheses, layers × 2 × width): keys and values
-    rows: Tensor  # (hypotheses,) where each is stored
+    rows: Tensor  # (batch, most hypotheses): the row in each place
+    places: Tensor  # (rows,) each one's in that grid, flattened
 
-    def reorder(self, rows: Tensor) -> "TransformerState":
-        return TransformerState(self.past, self.rows[rows])
+    def by_sentence(self, rows: Tensor) -> Tensor:
+        return F.embedding(self.rows, rows)
 
-    def between(self, start: int, stop: int) -> "TransformerState":
-        return TransformerState(self.past, self.rows[start:stop])
-
-    def followed_by(self, others: Sequence["TransformerState"]) -> "TransformerState":
-        if not others:
-            return self
-        parts = self, *others
-        starts = accumulate((part.past.size(1) for part in parts), initial=0)
-        rows = [part.rows + start for part, start in zip(parts, starts, strict=False)]
-        return TransformerState(torch.cat([part.past for part in parts], 1), torch.cat(rows))
+    def as_rows(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.places)
 
 
 class DecoderLayer(Layer):
@@ -106,36 +117,20 @@ class Decoder(nn.Module):
         return self._layers(x, memory, to_self, grid.padded, grid.rows)
 
     def initial_state(self, memory: TransformerMemory) -> TransformerState:
-        batch, _, width = memory.keys_and_values.shape
-        past = memory.keys_and_values.new_zeros(0, batch, width)
-        return TransformerState(past, torch.arange(batch, device=past.device))
+        store = Store(len(self.layers), self.width, like=memory.bias)
+        places = memory.bias.new_zeros(memory.bias.size(0), 0, dtype=torch.long)
+        return TransformerState(store, places)
 
     def advance(
         self, memory: TransformerMemory, words: Tensor | None, state: TransformerState
     ) -> tuple[TransformerState, Decoded]:
         """One step, without gradients. `words` (rows,) is None before the first word."""
-        step, count = state.past.size(0), state.rows.size(0)
-        past = state.past.new_empty(step + 1, count, state.past.size(2))
-        torch.index_select(state.past, 1, state.rows, out=past[:step])
-        of_layer = past.split(2 * self.width, 2)
-
-        def by_sentence(rows: Tensor) -> Tensor:
-            """A sentence's hypotheses are as many queries of its one copy of the keys."""
-            return rows.unflatten(0, (memory.bias.size(0), -1))
-
-        def as_rows(padded: Tensor) -> Tensor:
-            return padded.flatten(0, 1)
-
-        def to_self(layer: int, projected: Tensor) -> Tensor:
-            of_layer[layer][step] = projected[:, self.width :]
-            return self.attention.of_last(projected[:, : self.width], *of_layer[layer].chunk(2, 2))
-
-        words = torch.full_like(state.rows, EOS) if words is None else words
-        x = self.embedding.look_up(words, past.dtype)
-        x = x + sinusoids(step + 1, self.width, like=x)[step]
-        x = as_rows(by_sentence(x) + memory.from_latent.unsqueeze(1))
-        decoded = self._layers(x, memory, to_self, by_sentence, as_rows)
-        return TransformerState(past, torch.arange(count, device=past.device)), decoded
+        (count, step), to_self = state.places.shape, StepAttention(self.attention, state)
+        words = state.places.new_full((count,), EOS) if words is None else words
+        x = self.embedding.look_up(words, memory.bias.dtype)
+        added = memory.from_latent + _position(step, self.width, x.dtype, x.device)
+        x = memory.as_rows(memory.by_sentence(x) + added.unsqueeze(1))
+        return to_self.state, self._layers(x, memory, to_self, memory.by_sentence, memory.as_rows)
 
     def _layers(
         self,
@@ -167,3 +162,8 @@ class Decoder(nn.Module):
         return Decoded(
             self.embedding.softmax_gain * self.readout_dropout.forward(x), as_rows(shown[0])
         )
+
+
+@lru_cache(1024)
+def _position(step: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return sinusoids(step + 1, width, like=torch.empty(0, dtype=dtype, device=device))[step].clone()

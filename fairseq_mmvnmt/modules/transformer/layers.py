@@ -97,15 +97,5 @@ class Attention(nn.Module):
         attended = self.dropout(weights) @ values
         return attended.transpose(1, 2).flatten(2), weights.mean(1)
 
-    def of_last(self, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """For one query a row: (rows, width), with keys and values (length, rows, width)."""
-        if not query.is_cpu or self.dropout.present_rate:
-            bias = query.new_zeros(1, keys.size(0))
-            return self(query[:, None], keys.transpose(0, 1), values.transpose(0, 1), bias)[:, 0]
-        # The fused kernel would make two tiny matrix products for each row and head.
-        scores = (keys * query).unflatten(2, (self.heads, -1)).sum(3)
-        weights = scores.mul_((query.size(1) // self.heads) ** -0.5).softmax(0)
-        return (values.unflatten(2, (self.heads, -1)) * weights.unsqueeze(3)).sum(0).flatten(1)
-
     def _by_head(self, x: Tensor) -> Tensor:
         return x.unflatten(2, (self.heads, -1)).transpose(1, 2)
