@@ -19,6 +19,7 @@ setup: .venv/installed
 	$(BIN)/pip install --editable '.[test]'
 	touch $@
 
-# For `python -m scripts.benchmarks` alone. Its own requirements no longer install.
+# For `scripts/benchmarks` alone. nmtpytorch's own requirements no longer install.
 peers: setup
 	$(BIN)/pip install --no-deps nmtpytorch==4.0.0
+	$(BIN)/pip install ctranslate2==4.9.5

@@ -24,7 +24,7 @@ LIST_LENGTH = 100
 class System:
     data: Path
     arguments: str  # of fairseq-train
-    checkpoint: Path | None  # without one: random weights, and as many words as the source has
+    checkpoint: Path | None  # without one: random weights, and as many words as the mean source
     members: int = 1
     device: str = "cpu"
 
@@ -40,7 +40,11 @@ class System:
         return task, [deepcopy(model).to(self.device) for _ in range(self.members)]
 
     def generator(self, task: Any, models: list[Any], beam: int) -> Any:
-        a, b = (1, 0) if self.checkpoint is None else (2, 10)
+        a, b = (
+            (0, round(task.dataset("valid").sizes[:, 0].mean()))
+            if self.checkpoint is None
+            else (2, 10)
+        )
         return task.build_generator(models, GenerationConfig(beam=beam, max_len_a=a, max_len_b=b))
 
 

@@ -32,7 +32,7 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
 
 
 def time_search(args: argparse.Namespace) -> Iterator[str]:
-    """Both are untrained, and write as many words as the source has."""
+    """Both are untrained, and write as many words as the mean source has, in any batch."""
     names = "ours", "fairseq"
     sides: dict[str, Side] = {
         f"{name}, {size}": partial(
