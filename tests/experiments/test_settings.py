@@ -149,7 +149,7 @@ def test_every_example_can_be_planned_and_made_tiny(file, tmp_path, capsys):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     variables = {"multi30k": ".", "features": ".", "moses_valid": paths[0], "moses_test": paths[0]}
-    variables["roles"] = tmp_path
+    variables |= {"roles": tmp_path, "other_valid": paths[0], "other_test": paths[0]}
     for name, lines in (("src.en", "aa"), ("correct.de", "bc"), ("incorrect.de", "cb")):
         write(tmp_path / name, lines)
     write(tmp_path / "img.order", ["1.jpg", "2.jpg"])
