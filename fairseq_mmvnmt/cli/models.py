@@ -2,8 +2,11 @@
 
 import argparse
 import collections
+import gc
+import importlib
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +66,17 @@ def add_sentences(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def import_torch() -> None:
+    """The garbage collector would go through its objects time and again, for half a second."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        importlib.import_module("torch")
+        gc.freeze()
+        gc.enable()
+
+
 def load_translator(args: argparse.Namespace) -> "Translator":
+    import_torch()
     from fairseq_mmvnmt.inference.translator import Translator
 
     device = chosen_device(args) if "cpu" in args else "cpu"

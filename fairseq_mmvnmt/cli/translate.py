@@ -158,9 +158,9 @@ class _Job:
     def _known(
         self, lines: list[str], done: int
     ) -> Iterator[tuple[list[str], "ServedImages | None"]]:
-        from fairseq_mmvnmt.inference.examples import at_once
-
         translator = self._translator
+        from fairseq_mmvnmt.inference.examples import at_once  # once torch is imported
+
         shared = self._shared_images() if self._photos else None
         own = models.checked_input(self._args, translator, lines)
         images = translator.served(lines, own) if shared is None else None

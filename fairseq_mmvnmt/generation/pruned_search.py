@@ -1,96 +1,33 @@
 """Beam search for the best translation alone, which drops hypotheses that have fallen far behind.
 
-How many are left is known only on the host, so this suits a CPU. Their lists are NumPy's, whose
-calls cost less than torch's. With a wide enough margin it finds what `beam_search` ranks first.
+How many are left is known only on the host, so this suits a CPU. With wide enough margins it finds
+what `beam_search` ranks first.
 """
 
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from fairseq_mmvnmt.generation.beam_search import SearchOptions, constrain
 from fairseq_mmvnmt.generation.ensemble import Ensemble, join_blocks
 from fairseq_mmvnmt.generation.history import Hypothesis
 from fairseq_mmvnmt.generation.likely_words import Likely, RoughSoftmax, likely_among
+from fairseq_mmvnmt.generation.survivors import Record, Scores, Survivors
 from fairseq_mmvnmt.modules.backbone import Backbone, Memory, State
 from fairseq_mmvnmt.modules.narrow_weights import ByteLayer
-from fairseq_mmvnmt.text.vocabulary import EOS
 
-Indices = NDArray[np.int64]
-Scores = NDArray[np.float32]
-
+_USUAL_LENGTH = 20  # subwords
 _WORTH_ROUNDING = 32  # rows, below which the 8-bit product's start-up costs more than it saves
 
 
-def margin_for(beam: int) -> float:
-    """In nats. A wider beam finds winners that were once further behind."""
-    return 1.9 + 0.6 * math.log(beam)
-
-
-class _Hypotheses(NamedTuple):
-    """Those of one step. A sentence's are adjacent, best first."""
-
-    sentences: Indices
-    parents: Indices  # among those of the step before
-    words: Indices
-    totals: Scores
-
-    def select(self, rows: Indices | NDArray[np.bool_]) -> "_Hypotheses":
-        sentences, parents, words, totals = self
-        return _Hypotheses(sentences[rows], parents[rows], words[rows], totals[rows])
-
-    def ranks(self) -> Indices:
-        """Each one's place in its sentence, from 0."""
-        return np.arange(self.sentences.size) - self.sentences.searchsorted(self.sentences)
-
-    def continued(self, likely: Likely, to_beat: Scores, margin: float) -> "_Hypotheses":
-        """Those within the margin of their sentence's best, and of `to_beat` (batch,)."""
-        sentences, totals = self.sentences[likely.rows], self.totals[likely.rows] + likely.log_probs
-        np.maximum.at(to_beat, sentences, totals)
-        near = (totals >= to_beat[sentences] - margin).nonzero()[0]
-        order = near[np.lexsort((-totals[near], sentences[near]))]
-        return _Hypotheses(sentences, likely.rows, likely.words, totals).select(order)
-
-
-class _Finished:
-    """Each sentence's best translation so far, and how much of its beam has ended."""
-
-    def __init__(self, batch: int, beam: int) -> None:
-        self.best_scores = np.full(batch, -np.inf, np.float32)
-        self._beam, self._shares = beam, np.zeros(batch)
-        self._endings: dict[int, tuple[int, int, float]] = {}  # the step, the parent, the total
-
-    def take_from(self, found: _Hypotheses, step: int, scale: float) -> _Hypotheses:
-        """Record those that end, and return the others, of sentences that are not yet done.
-
-        The exact search stops when a whole beam has ended. Those that were dropped are taken to
-        end as often as those that are left, or translations would come out longer.
-        """
-        ends, left = found.words == EOS, np.bincount(found.sentences)
-        ended = found.select(ends & (found.ranks() < self._beam))
-        for sentence, parent, _, total in zip(*ended, strict=True):
-            self._shares[sentence] += 1 / min(left[sentence], self._beam)
-            if total / scale > self.best_scores[sentence]:
-                self.best_scores[sentence] = total / scale
-                self._endings[sentence] = step, parent, total
-        return found.select(~ends & (self._shares[found.sentences] < 1 - 1e-9))
-
-    def best(self, sentence: int, steps: Sequence[_Hypotheses]) -> Hypothesis:
-        length, row, total = self._endings[sentence]
-        tokens, totals = [EOS], [total]
-        for step in steps[length:0:-1]:
-            tokens.append(step.words[row])
-            totals.append(step.totals[row])
-            row = step.parents[row]
-        by_word = np.diff(np.array([0, *totals[::-1]], np.float32))
-        parts = np.array(tokens[::-1]), np.array(self.best_scores[sentence]), by_word
-        return Hypothesis(*map(torch.from_numpy, parts))
+def margins_for(beam: int, source_lengths: Tensor) -> Scores:
+    """In nats. A winner may have been further behind in a wider beam, or in a longer sentence."""
+    longer = np.maximum(source_lengths.numpy() / _USUAL_LENGTH, 1)
+    return (1.9 + 0.6 * math.log(beam) + np.log(longer)).astype(np.float32)
 
 
 class PrunedSearch:
@@ -101,16 +38,15 @@ class PrunedSearch:
 
     @torch.inference_mode()
     def __call__(
-        self, memories: Sequence[Memory], options: SearchOptions, margin: float
+        self, memories: Sequence[Memory], options: SearchOptions, margins: Scores
     ) -> list[Hypothesis]:
-        """A hypothesis is dropped once it is `margin` nats behind the best of its sentence."""
-        batch, beam = memories[0].real.size(0), options.beam
+        """A hypothesis is dropped once it is its sentence's margin behind the best, in nats."""
+        batch, margin = len(margins), float(margins.max())
         memories = [memory.for_search() for memory in memories]
         states, sentences = self._ensemble.initial_states(memories), np.arange(batch)
-        steps = [_Hypotheses(sentences, sentences, sentences, np.zeros(batch, np.float32))]
-        finished = _Finished(batch, beam)
+        live = Survivors(sentences, sentences, sentences, np.zeros(batch, np.float32))
+        record = Record(batch, options.beam)
         for step in range(options.max_length + 1):
-            live = steps[-1]
             if batch == 1:  # whose hypotheses all share its memory as it is
                 words = torch.from_numpy(live.words) if step else None
                 states, readouts = self._ensemble.advance(memories, words, states)
@@ -119,21 +55,18 @@ class PrunedSearch:
                 states, likely = self._in_blocks(memories, states, live, step, options, margin)
             # A finished translation competes with the total that its score would have by now.
             scale = (step + 1) ** options.length_penalty
-            found = live.continued(likely, finished.best_scores * scale, margin)
-            if EOS in found.words:
-                found = finished.take_from(found, step, scale)
-            if found.words.size == 0:
+            live = record.add(live.continued(likely, record.best_scores * scale, margins), scale)
+            if live.words.size == 0:
                 break
-            steps.append(found.select(found.ranks() < beam) if found.words.size > beam else found)
-            parents = torch.from_numpy(steps[-1].parents)
+            parents = torch.from_numpy(live.parents)
             states = [state.reorder(parents) for state in states]
-        return [finished.best(sentence, steps) for sentence in range(batch)]
+        return list(map(record.best, range(batch)))
 
     def _in_blocks(
         self,
         memories: Sequence[Memory],
         states: list[State],
-        live: _Hypotheses,
+        live: Survivors,
         step: int,
         options: SearchOptions,
         margin: float,

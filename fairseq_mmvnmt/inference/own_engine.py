@@ -9,7 +9,7 @@ from torch import Tensor
 from fairseq_mmvnmt.generation.beam_search import SearchOptions, beam_search
 from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.history import Hypothesis
-from fairseq_mmvnmt.generation.pruned_search import PrunedSearch, margin_for
+from fairseq_mmvnmt.generation.pruned_search import PrunedSearch, margins_for
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.images.needs import ImageNeeds
 from fairseq_mmvnmt.inference.engine import Engine
@@ -66,7 +66,8 @@ class OwnEngine(Engine):
         models, search = self._with_short_cuts
         with torch.inference_mode():
             memories = _read(models, batch, conditions)
-        return [[best] for best in search(memories, options, margin_for(options.beam))]
+        margins = margins_for(options.beam, memories[0].real.sum(1))
+        return [[best] for best in search(memories, options, margins)]
 
     def _score(self, batch: Batch, conditions: Conditions) -> Tensor:
         if batch.z is None:

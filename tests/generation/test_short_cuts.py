@@ -45,7 +45,12 @@ def test_with_a_wide_margin_it_finds_what_the_exact_search_ranks_first(kinds, si
     backbones, memories = random_models(kinds, options.beam, size)
     expected = [nbest[0] for nbest in beam_search(Ensemble(backbones), memories, options)]
     with mock.patch("fairseq_mmvnmt.generation.ensemble.rows_at_once", return_value=40):
-        assert_close(PrunedSearch(backbones)(memories, options, 60), expected, atol=1e-4, rtol=0)
+        assert_close(
+            PrunedSearch(backbones)(memories, options, np.full(size, 60)),
+            expected,
+            atol=1e-4,
+            rtol=0,
+        )
 
 
 @pytest.mark.parametrize("kinds", MEMBERS)
@@ -57,7 +62,9 @@ def test_a_narrow_margin_does_less_work_and_reports_nearly_true_scores(kinds):
         with mock.patch.object(
             Ensemble, "advance", autospec=True, side_effect=Ensemble.advance
         ) as run:
-            found = PrunedSearch(backbones)(memories, SearchOptions(12, max_length=8), margin)
+            found = PrunedSearch(backbones)(
+                memories, SearchOptions(12, max_length=8), np.full(20, margin)
+            )
         rows.append(
             sum(len(call.args[2]) for call in run.call_args_list if call.args[2] is not None)
         )
@@ -74,7 +81,7 @@ def test_nan_is_an_error_and_never_a_translation(size):
     backbones, memories = random_models(["cgru"], 0, size)
     backbones[0].decoder.word.weight.data[0, 0] = torch.nan
     with pytest.raises(InputError, match="scores are NaN"):
-        PrunedSearch(backbones)(memories, SearchOptions(min_length=0), 3)
+        PrunedSearch(backbones)(memories, SearchOptions(min_length=0), np.full(size, 3))
 
 
 def peaked_layer(seed, rows=50, words=3000, width=64):
