@@ -21,7 +21,13 @@ from fairseq_mmvnmt.modules.backbone import Backbone, Memory, State
 from fairseq_mmvnmt.modules.narrow_weights import ByteLayer
 
 _USUAL_LENGTH = 20  # subwords
+_LONGEST = 80  # subwords, past which a beam stays full of near ties and nothing is gained
 _WORTH_ROUNDING = 32  # rows, below which the 8-bit product's start-up costs more than it saves
+
+
+def suits_pruning(options: SearchOptions, source_length: int) -> bool:
+    """With another length penalty, how far behind a hypothesis is says little."""
+    return 0 <= options.length_penalty <= 1 and source_length <= _LONGEST
 
 
 def margins_for(beam: int, source_lengths: Tensor) -> Scores:

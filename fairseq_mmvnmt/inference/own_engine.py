@@ -9,7 +9,7 @@ from torch import Tensor
 from fairseq_mmvnmt.generation.beam_search import SearchOptions, beam_search
 from fairseq_mmvnmt.generation.ensemble import Ensemble
 from fairseq_mmvnmt.generation.history import Hypothesis
-from fairseq_mmvnmt.generation.pruned_search import PrunedSearch, margins_for
+from fairseq_mmvnmt.generation.pruned_search import PrunedSearch, margins_for, suits_pruning
 from fairseq_mmvnmt.generation.scoring import score_translations
 from fairseq_mmvnmt.images.needs import ImageNeeds
 from fairseq_mmvnmt.inference.engine import Engine
@@ -60,8 +60,7 @@ class OwnEngine(Engine):
     def _search_for_best(
         self, batch: Batch, conditions: Conditions, options: SearchOptions
     ) -> list[list[Hypothesis]]:
-        # With another length penalty, how far behind a hypothesis is says little.
-        if self.device.type != "cpu" or not 0 <= options.length_penalty <= 1:
+        if self.device.type != "cpu" or not suits_pruning(options, batch.source.size(1)):
             return self._search(batch, conditions, options)
         models, search = self._with_short_cuts
         with torch.inference_mode():
