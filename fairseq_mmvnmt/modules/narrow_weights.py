@@ -27,9 +27,9 @@ class HalfWeight:
         return torch.ops.quantized.linear_prepack_fp16(self._weight.contiguous(), None)
 
     def times(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        # Asking the packed weight whether it overrides torch's functions takes 12 µs.
+        # Python's checks of the packed weight's type would take longer than a small product.
         with torch._C.DisableTorchFunction():
-            output = torch.ops.quantized.linear_dynamic_fp16.default(x, self._packed)
+            output = torch.ops.quantized.linear_dynamic_fp16.op(x, self._packed)
         return output if bias is None else output.add_(bias)
 
     @staticmethod

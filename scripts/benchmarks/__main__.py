@@ -31,6 +31,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--size", choices=["tiny", "base"], default="tiny", help="of Transformers")
     parser.add_argument("--split", default="train", help="to take training batches from")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument(
+        "--batch-size", type=int, nargs="+", default=[16, 32, 64], help="those that search tries"
+    )
     parser.add_argument("--count", action="store_true", help="each side's operations and waits")
     for flag, default, text in (
         ("--rounds", 5, "timed rounds for each side"),
@@ -40,7 +43,6 @@ def parse() -> argparse.Namespace:
         ("--batches", 8, "training batches in a round"),
         ("--beam", 12, "beam size"),
         ("--sentences", 128, "sentences in a round of batched search"),
-        ("--batch-size", 64, "sentences in a batch of batched search"),
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{text} (default: {default})")
     args = parser.parse_args()
@@ -89,11 +91,11 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
 
 def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
     members = 4 if job == "ensemble" else 1
-    sentences, batch_size = {
-        "large": (512, 512),  # near fairseq-generate's default of 12,000 tokens
+    sentences, batch_sizes = {
+        "large": (512, [512]),  # near fairseq-generate's default of 12,000 tokens
         "batched": (args.sentences, args.batch_size),
-        "ensemble": (args.batch_size, args.batch_size),
-        "single": (16, 1),
+        "ensemble": (args.sentences // 2, args.batch_size),
+        "single": (16, [1]),
     }[job]
     systems = {
         name: System(
@@ -110,20 +112,7 @@ def time_search(args: argparse.Namespace, job: str) -> Iterator[str]:
         systems["lstm"] = System(args.data, LSTM, args.lstm, device=args.device)
     elif job != "ensemble":
         yield "\nThe lstm is left out: give both --model and --lstm, or neither."
-    sides: dict[str, Side] = {
-        name: partial(search.translating, system, args.beam, sentences, batch_size)
-        for name, system in systems.items()
-    }
-    results = duel(sides, args.rounds, args.threads, args.count)
-
-    what = f"Beam {args.beam}, {members} model(s), batches of {batch_size}"
-    yield from table(f"{what}, sentences a second", results)
-    yield from ratio(results, "ours", "fairseq")
-    yield from ratio(results, "ours", "lstm")
-    pairs = list(zip(results["ours"].outputs, results["fairseq"].outputs, strict=True))
-    yield f"  same best hypothesis: {sum(a == b for a, b in pairs)} of {len(pairs)}"
-    lengths = (f"{n} {statistics.mean(map(len, r.outputs)):.1f}" for n, r in results.items())
-    yield f"  mean length: {', '.join(lengths)}"
+    yield from search.compare(systems, args.beam, sentences, batch_sizes, args)
 
 
 def time_scoring(args: argparse.Namespace) -> Iterator[str]:

@@ -1,9 +1,12 @@
 """Beam search and forced scoring, through the calls that fairseq-generate makes."""
 
-from collections.abc import Callable, Sequence
+import argparse
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from statistics import mean, median
 from typing import Any
 
 import torch
@@ -14,7 +17,8 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq_mmvnmt.data.folder_codecs import folder_codecs
 from fairseq_mmvnmt.tasks.dataset import MultimodalDataset
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
-from scripts.benchmarks.duel import Round, Work
+from scripts.benchmarks.duel import Round, Side, Work, duel
+from scripts.benchmarks.printing import ratio, table
 from scripts.benchmarks.recipes import set_up
 
 LIST_LENGTH = 100
@@ -76,6 +80,35 @@ def translating(system: System, beam: int, sentences: int, batch_size: int) -> R
         return run
 
     return load
+
+
+def compare(
+    systems: Mapping[str, System],
+    beam: int,
+    sentences: int,
+    batch_sizes: Sequence[int],
+    args: argparse.Namespace,
+) -> Iterator[str]:
+    """The first system against each of the others, each at the batch size that is best for it."""
+    sizes = sorted({min(size, sentences) for size in batch_sizes})
+    sides: dict[str, Side] = {
+        f"{name}, {size}": partial(translating, system, beam, sentences, size)
+        for name, system in systems.items()
+        for size in sizes
+    }
+    results = duel(sides, args.rounds, args.threads, args.count)
+    members = next(iter(systems.values())).members
+    yield from table(f"Beam {beam}, {members} model(s), by batch size, sentences a second", results)
+    ours, *peers = (
+        max((f"{name}, {size}" for size in sizes), key=lambda side: median(results[side].rates))
+        for name in systems
+    )
+    for peer in peers:
+        yield from ratio(results, ours, peer)
+        own, theirs = results[ours].outputs, results[peer].outputs
+        same = sum(a == b for a, b in zip(own, theirs, strict=True))
+        lengths = " and ".join(f"{mean(map(len, found)):.1f}" for found in (own, theirs))
+        yield f"    mean lengths: {lengths}; same best hypothesis: {same} of {len(own)}"
 
 
 def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:

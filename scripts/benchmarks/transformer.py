@@ -1,7 +1,6 @@
 """`mmt_transformer` beside fairseq's `transformer` of the same sizes."""
 
 import argparse
-import statistics
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,7 +10,6 @@ from scripts.benchmarks.printing import ratio, table
 from scripts.benchmarks.recipes import transformers
 
 BEAM = 5
-BATCH_SIZES = 32, 64, 128, 256
 
 
 def time_training(args: argparse.Namespace) -> Iterator[str]:
@@ -33,22 +31,9 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
 
 def time_search(args: argparse.Namespace) -> Iterator[str]:
     """Both are untrained, and write as many words as the mean source has, in any batch."""
-    names = "ours", "fairseq"
-    sides: dict[str, Side] = {
-        f"{name}, {size}": partial(
-            search.translating,
-            search.System(args.data, line, None, device=args.device),
-            BEAM,
-            max(BATCH_SIZES),
-            size,
-        )
-        for name, line in zip(names, transformers(args.size), strict=True)
-        for size in BATCH_SIZES
+    systems = {
+        name: search.System(args.data, line, None, device=args.device)
+        for name, line in zip(("ours", "fairseq"), transformers(args.size), strict=True)
     }
-    results = duel(sides, args.rounds, args.threads)
-    yield from table(f"Beam {BEAM}, a {args.size} Transformer, by batch size", results)
-    fastest_first = sorted(results, key=lambda side: -statistics.median(results[side].rates))
-    best = [next(side for side in fastest_first if side.startswith(name)) for name in names]
-    yield from ratio(results, *best)
-    lengths = (f"{statistics.mean(map(len, results[side].outputs)):.1f}" for side in best)
-    yield f"  mean lengths: {' and '.join(lengths)}"
+    yield f"\nSearching with a {args.size} Transformer"
+    yield from search.compare(systems, BEAM, args.sentences, args.batch_size, args)

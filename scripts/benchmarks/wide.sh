@@ -26,7 +26,7 @@ prepare wide_features --train "$data/train" --features train="$work/wide.npy"
 
 run() {
   printf '\n## %s\n' "$1"
-  python -m scripts.benchmarks "${@:2}" --rounds 2 --sentences "${sentences:-32}"
+  python -m scripts.benchmarks "${@:2}" --rounds 2 --sentences "${sentences:-32}" --batch-size 32
 }
 both=(--only training batched --batches 2)
 run "another language pair" "$other" "${both[@]}"

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.description import FormEvidence, TextForm, form_of
@@ -70,4 +71,9 @@ class TextStyle:
 
 def scripts_of(lines: Iterable[str]) -> list[str]:
     letters = filter(str.isalpha, unicodedata.normalize("NFKC", "".join(set("".join(lines)))))
-    return sorted({re.split("[ -]", unicodedata.name(c, "UNNAMED"))[0] for c in letters})
+    return sorted(set(map(_script_of, letters)))
+
+
+@cache
+def _script_of(letter: str) -> str:
+    return re.split("[ -]", unicodedata.name(letter, "UNNAMED"))[0]
