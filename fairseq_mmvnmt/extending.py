@@ -23,6 +23,7 @@ from fairseq_mmvnmt.modules.cgru.backbone import CGRU
 from fairseq_mmvnmt.modules.image import Fused, FusionOptions, ImageFusion, ImageProjection, Images
 from fairseq_mmvnmt.modules.kernels import Linear
 from fairseq_mmvnmt.modules.options import flag, option, rate, width
+from fairseq_mmvnmt.modules.packing import Packing
 from fairseq_mmvnmt.portable.architectures import ARCHITECTURES, Architecture
 from fairseq_mmvnmt.portable.description import TrainingFacts
 from fairseq_mmvnmt.registration import register
@@ -43,6 +44,7 @@ __all__ = [
     "Images",
     "Linear",
     "Memory",
+    "Packing",
     "State",
     "Vocabularies",
     "Widths",

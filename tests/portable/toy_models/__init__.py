@@ -61,7 +61,7 @@ class Averaging(parts.Backbone):
 
     def teacher_force(self, previous, packing, memory):
         words = F.pad(self.target(previous[:, 1:]), (0, 0, 1, 0)).to(memory.states.dtype)
-        queries = words.cumsum(1) / torch.arange(1, words.size(1) + 1)[:, None]
+        queries = words.cumsum(1) / torch.ones_like(words).cumsum(1)
         decoded = self._attend(queries, memory.reorder(packing.order.argsort()))
         return parts.Decoded(*(rows[packing.forwards] for rows in decoded))
 
