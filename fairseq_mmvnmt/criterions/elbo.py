@@ -37,7 +37,7 @@ class ElboConfig(FairseqDataclass):
         0.0, "run each pair twice, and draw the two predictions together by this weight"
     )
     word_dropout: float = option(0.0, "the share of words that training reads as <unk>")
-    no_cuda_graphs: bool = option(False, "on a GPU, launch each operation of training by itself")
+    cuda_graphs: bool = option(False, "on a GPU, launch all of an update's operations at once")
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
@@ -97,7 +97,7 @@ class ElboCriterion(FairseqCriterion):
             **sample["net_input"],
             target=sample["target"],
             loss_options=options,
-            cuda_graphs=model.training and not cfg.no_cuda_graphs,
+            cuda_graphs=model.training and cfg.cuda_graphs,
         )
         if model.training and losses.prior_nll is not None:
             self._latest_prior_nll, self._measured_in = losses.prior_nll / tokens, epoch

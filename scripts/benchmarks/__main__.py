@@ -58,11 +58,8 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
         sides["cgru bfloat16"] = side(ours("cgru", args.embed, "bf16"))
     else:
         yield "\nThis processor has no bfloat16, so that side is left out."
-    quick = "--sampled-softmax" if args.device == "cpu" else ""
-    if args.device == "cuda":
-        sides["cgru, no graphs"] = side(f"{ours('cgru', args.embed)} --no-cuda-graphs")
-    else:
-        sides["cgru, quick"] = side(f"{ours('cgru', args.embed)} {quick}")
+    quick = "--sampled-softmax" if args.device == "cpu" else "--cuda-graphs"
+    sides["cgru, quick"] = side(f"{ours('cgru', args.embed)} {quick}")
     if (args.data / STORE_NAME).exists():
         sides["mmvnmt"] = side(ours("mmvnmt", args.embed))
         sides["mmvnmt, quick"] = side(

@@ -17,8 +17,8 @@ def time_training(args: argparse.Namespace) -> Iterator[str]:
     ours, stock = transformers(args.size)
     options = {"ours": ours, "ours, sampled softmax": f"{ours} --sampled-softmax"}
     if args.device == "cuda":
-        options = {"ours": ours, "ours, no graphs": f"{ours} --no-cuda-graphs"}
-        options["ours, bfloat16"] = f"{ours} --autocast bf16"
+        options = {"ours": ours, "ours, graphs": f"{ours} --cuda-graphs"}
+        options["ours, graphs, bfloat16"] = f"{ours} --cuda-graphs --autocast bf16"
     options["fairseq"] = stock
     sides: dict[str, Side] = {
         name: partial(training.in_fairseq, batches, line) for name, line in options.items()

@@ -130,11 +130,7 @@ def test_the_sample_of_version_1_still_plans_its_stages(corpus, tmp_path, capsys
 
 @pytest.mark.parametrize(
     "file",
-    [
-        p
-        for p in RECIPES
-        if p.name not in ("corpus.toml", "task2.toml", "cased.toml", "strong.toml")
-    ],
+    [p for p in RECIPES if p.name not in ("corpus.toml", "task2.toml", "cased.toml")],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_example_can_be_planned_and_made_tiny(file, tmp_path, capsys):

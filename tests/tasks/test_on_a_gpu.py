@@ -26,17 +26,21 @@ def train(data, folder, options):
     return torch.load(folder / "checkpoint_last.pt", "cpu")
 
 
+@pytest.mark.parametrize("graphs", ["", "--cuda-graphs"])
 @pytest.mark.parametrize("optimizer", ["fused_adam", "muon"])
-def test_graphs_train_the_model_that_a_cpu_trains(data, tmp_path, optimizer):
+def test_a_gpu_trains_the_model_that_a_cpu_trains(data, tmp_path, optimizer, graphs):
     options = f"--arch cgru {SMALL} --dropout 0 --update-freq 2 --lr 2e-3 --optimizer {optimizer}"
     on_cpu, on_gpu = (
         train(data, tmp_path / name, f"{options} {flag}")["extra_state"]["val_loss"]
-        for name, flag in (("cpu", "--cpu"), ("gpu", ""))
+        for name, flag in (("cpu", "--cpu"), ("gpu", graphs))
     )
     assert on_gpu == pytest.approx(on_cpu, abs=0.02)
 
 
-@pytest.mark.parametrize("precision", ["--autocast bf16", "--amp", "--fp16 --fp16-init-scale 4"])
+@pytest.mark.parametrize(
+    "precision",
+    ["--autocast bf16", "--autocast bf16 --cuda-graphs", "--amp", "--fp16 --fp16-init-scale 4"],
+)
 @pytest.mark.parametrize("model", MODELS)
 def test_every_precision_learns(data, tmp_path, model, precision):
     state = train(data, tmp_path, f"{model} {precision}")
