@@ -5,6 +5,9 @@ BIN := .venv/bin
 
 demo: setup
 	$(BIN)/mmvnmt demo
+	@printf '\nAnd real English into German, with the model that comes with the project:\n'
+	$(BIN)/mmvnmt translate --path examples/multi30k/model \
+	  "Two dogs are playing in the snow." "A woman in a red jacket is riding a bike down the street."
 
 test: setup
 	$(BIN)/ruff check .
