@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     with new_file(args.output, args.overwrite) as partial, partial.open("wb") as file:
-        sentences = models.read_sentences(args)
+        sentences = models.given_sentences(args)
         translator = models.load_translator(args)
         images = models.checked_input(args, translator, sentences)
         np.savez(file, **vars(translator.embed(sentences, images)))

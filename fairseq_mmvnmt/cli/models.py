@@ -90,7 +90,7 @@ def load_translator(args: argparse.Namespace) -> "Translator":
     return replace(translator, image_source=images)
 
 
-def read_sentences(args: argparse.Namespace) -> list[str]:
+def given_sentences(args: argparse.Namespace) -> list[str]:
     if args.sentences and args.input:
         raise InputError("Give the sentences as arguments or with --input, not both.")
     for sentence in args.sentences:

@@ -57,7 +57,7 @@ def _translations(path: Path, sentences: list[str], args: argparse.Namespace) ->
 
 
 def _scores(args: argparse.Namespace) -> Iterator[str]:
-    sentences = models.read_sentences(args)
+    sentences = models.given_sentences(args)
     count = len(sentences)
     files = [args.target, args.contrast] if args.contrast else [args.target]
     sides = [_translations(path, sentences, args) for path in files]

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--scale goes with --samples.")
     a_line_an_image = args.images or (args.image_features and not args.image)
     streams = not (args.sentences or args.input or a_line_an_image) and stdin_is_a_stream()
-    job = _Job(args, None if streams else models.read_sentences(args))
+    job = _Job(args, None if streams else models.given_sentences(args))
     if args.output is None:
         print_chunks(job.chunks)
     else:

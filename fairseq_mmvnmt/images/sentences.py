@@ -88,6 +88,10 @@ class ServedImages:
     by_mode: dict[str, SentenceImages]
     shapes: dict[str, set[tuple[int, ...]]]  # for each mode, those of one image's features
 
+    @property
+    def have_patches(self) -> bool:
+        return any(len(shape) > 1 for shapes in self.shapes.values() for shape in shapes)
+
     def select(self, sentences: Sequence[int] | Rows) -> "ServedImages":
         chosen = {mode: images.select(sentences) for mode, images in self.by_mode.items()}
         return replace(self, by_mode=chosen)

@@ -46,7 +46,9 @@ class Examples:
     ) -> list[Result]:
         """`work` gives a result for each sentence of a batch. They come back in input order."""
         results: dict[int, Result] = {}
-        for group in self._groups(max_tokens * at_once(device)):
+        if not (self.images and self.images.have_patches):  # which would fill a GPU
+            max_tokens *= at_once(device)
+        for group in self._groups(max_tokens):
             batch = Batch(
                 padded([self.sources[i] for i in group], "left").to(device),
                 image_batch(self.images.select(group), device) if self.images else None,

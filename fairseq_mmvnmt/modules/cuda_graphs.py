@@ -27,6 +27,7 @@ def fits_graphs(network: Network, options: LossOptions) -> bool:
     return (
         all(vars(type(part)).get("fits_cuda_graphs") for part in parts)
         and options.lottery is None
+        and options.kl_weight == 1  # a graph would hold one update's
         and working_precision(network) is not torch.float16  # its loss is scaled afterwards
         and not torch.distributed.is_initialized()
     )

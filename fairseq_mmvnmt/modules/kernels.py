@@ -97,7 +97,12 @@ def prepacked(weight: Tensor) -> Tensor:
 
 def in_half_precision(module: Module) -> Module:
     """A copy, never to be changed, whose weights are rounded so that products read half as much."""
-    rounded = {}
+    rounded: dict[int, Any] = {
+        id(derived): derived.detach()  # as by `weight_norm`; torch refuses to copy such a tensor
+        for part in module.modules()
+        for derived in vars(part).values()
+        if torch.is_tensor(derived) and not derived.is_leaf
+    }
     for weight in module.parameters():
         own = rounded[id(weight)] = nn.Parameter(weight.detach().half().float(), False)
         if own.dim() == 2 and HalfWeight.holds(own[:1]):

@@ -16,6 +16,7 @@ from fairseq_mmvnmt.inference.translator import Translator
 from fairseq_mmvnmt.text.form.order import check_order
 from fairseq_mmvnmt.text.form.spelling import UNKNOWN_WORD
 from fairseq_mmvnmt.text.lines import read_aligned, read_lines
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 
 
 class ProbeSentences(NamedTuple):
@@ -27,7 +28,7 @@ class ProbeSentences(NamedTuple):
 
 def from_files(translator: Translator, source: Path, reference: Path) -> ProbeSentences:
     engine, sources = translator.engine, list(read_lines(source))
-    references = read_aligned(reference, len(sources))
+    references = read_aligned(reference, len(sources), read_sentences)
     check_order(reference, references, source, sources)
     engine.target.style.check_case(references, f"the lines of {reference}")
     with as_lines_of(source):

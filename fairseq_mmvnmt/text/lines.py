@@ -51,8 +51,10 @@ def without_colour(text: str) -> str:
     return _COLOUR_CODE.sub("", text)
 
 
-def read_aligned(path: Path, sentences: int) -> list[str]:
-    lines = list(read_lines(path))
+def read_aligned(
+    path: Path, sentences: int, read: Callable[[Path], Iterable[str]] = read_lines
+) -> list[str]:
+    lines = list(read(path))
     if len(lines) != sentences:
         raise InputError(
             f"There are {sentences:,} sentences but {path} has {len(lines):,} lines.\n"

@@ -69,6 +69,8 @@ class Training:
             else self.commands
         )
         arguments = commands.of(stage, updates, start, folder)
+        if stage is not self.stages[0] and "--both-directions" in commands.typed:
+            arguments += ["--both-directions", "0"]  # each stage counts its updates from 0
         logger.info(f"$ fairseq-train {shlex.join(arguments)}")
         before, began, bar = work.seconds, time.monotonic(), None
         try:

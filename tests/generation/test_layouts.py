@@ -89,6 +89,12 @@ def test_a_network_in_half_precision_is_a_copy_with_rounded_weights(kind):
     assert_close(logits(half), logits(network.half().float()))
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_layer_that_derives_its_weight_can_be_halved():
+    layer, x = torch.nn.utils.weight_norm(torch.nn.Linear(4, 3)), torch.randn(2, 4)
+    assert_close(in_half_precision(layer)(x), layer(x), atol=0.01, rtol=0)
+
+
 @torch.no_grad()
 def test_a_transformer_reads_its_past_alike_through_the_fused_kernel_that_a_gpu_uses():
     network = small_network("mmvnmt_transformer")

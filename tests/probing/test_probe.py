@@ -9,7 +9,16 @@ from sacrebleu.significance import PairedTest
 from fairseq_mmvnmt.evaluation.metrics import mean_nll, text_metrics
 from fairseq_mmvnmt.evaluation.significance import paired_p_value
 from fairseq_mmvnmt.probing.probe import verdict
-from tests.helpers import SMALL, TASK, TRAINING, fairseq, hypotheses, mmvnmt, noisy_translations
+from tests.helpers import (
+    SMALL,
+    TASK,
+    TRAINING,
+    fairseq,
+    hypotheses,
+    mmvnmt,
+    noisy_translations,
+    write,
+)
 
 
 def probe(capsys, data, path, options="--json"):
@@ -81,6 +90,14 @@ def test_scores_are_fairseq_generates_on_the_sentences_with_an_image(
         best = [nbest[0][1] for i, nbest in found.items() if i % 5 != 4]
         expected = sacrebleu.corpus_chrf(best, [references]).score
         assert result["scores"][mode]["chrF"] == pytest.approx(expected)
+
+
+def test_references_with_scores_are_refused(data, trained, tmp_path, capsys):
+    lines = (data / "test.de").read_text("utf-8").splitlines()
+    scored = write(tmp_path / "test.de", [f"{line}\t-0.4312" for line in lines])
+    model = f"--data {data} --path {trained('--arch cgru')}"
+    assert mmvnmt(f"probe {model} --source {data}/test.en --reference {scored}") != 0
+    assert f"{scored}:1: " in capsys.readouterr().err
 
 
 def test_a_text_model_is_reported_as_ignoring_the_image(data, trained, capsys):

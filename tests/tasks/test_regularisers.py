@@ -49,6 +49,11 @@ def test_both_directions_need_one_dictionary(data):
         type(task)(task.cfg, task.source_dictionary, other)
 
 
+def test_both_directions_are_refused_for_a_stock_model(data):
+    with pytest.raises(InputError, match="--both-directions needs one of this plugin's"):
+        build(data, "--arch lstm --criterion cross_entropy --both-directions 4", sizes="")
+
+
 def test_word_dropout_hides_its_share_of_words_but_no_end_and_no_padding(data):
     torch.manual_seed(0)
     sample, _, read = read_in_update(data, "--word-dropout 0.3", 0)

@@ -173,9 +173,12 @@ def test_an_ambiguity_stage_follows_a_transformer_and_keeps_its_embeddings(tmp_p
         words = {"a pet" = ["ein hund", "ein vogel"]}"""
     line = f"train -s en -t de --train {tmp_path}/train --valid {tmp_path}/valid -o {tmp_path}/m"
     line += f" --features {tmp_path} --ambiguity {write(tmp_path / 'table.toml', [table])}"
-    assert mmvnmt(f"{line} --arch mmt_transformer {SMALL_TRANSFORMER} --updates 10 --cpu") == 0
+    line += f" --arch mmt_transformer {SMALL_TRANSFORMER} --both-directions 2"
+    assert mmvnmt(f"{line} --updates 10 --cpu") == 0
 
     work = tmp_path / "m.work"
+    saved = (torch.load(next(work.glob(f"{stage}/*.pt"))) for stage in ("model", "ambiguity"))
+    assert [state["cfg"]["task"]["both_directions"] for state in saved] == [2, 0]
     parent, child = (
         Translator.load(path, work / "data").engine.models[0]
         for path in (work / "model/checkpoint_best.pt", tmp_path / "m")
