@@ -33,7 +33,7 @@ def suits_pruning(options: SearchOptions, source_length: int) -> bool:
 def margins_for(beam: int, source_lengths: Tensor) -> Scores:
     """In nats. A winner may have been further behind in a wider beam, or in a longer sentence."""
     longer = np.maximum(source_lengths.numpy() / _USUAL_LENGTH, 1)
-    return (1.9 + 0.6 * math.log(beam) + np.log(longer)).astype(np.float32)
+    return (2.3 + 0.6 * math.log(beam) + np.log(longer)).astype(np.float32)
 
 
 class PrunedSearch:

@@ -12,7 +12,8 @@ import pytest
 from fairseq_mmvnmt.cli.main import main
 from tests.helpers import QUICK, ROOT, raw_corpus, write
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
+PASSED_ON = {"--optimizer", "--readout", "--dropout", "--sampled-softmax"}  # to fairseq-train
 
 
 def block_under(heading):
@@ -61,5 +62,5 @@ def test_a_pages_links_and_mmvnmt_options_exist(page, capsys):
         with pytest.raises(SystemExit, match="0"):
             main([*name.split(), "--help"])
         known = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
-        known |= {"--optimizer"} if name == "train" else set()  # passed on to fairseq-train
+        known |= PASSED_ON if name == "train" else set()
         assert set(re.findall(r"--[\w-]+", arguments.partition("#")[0])) <= known
