@@ -161,10 +161,8 @@ def _train(args: argparse.Namespace, work: Any, model: Path) -> None:
         typed = _passed_on(args).get("--upsample-primary", "")
         repeats = int(typed) if typed.isdecimal() else 1
         with_ambiguous_pairs(data, table, repeats, args.seed, last_data)
-    commands = Commands(
-        data, languages, args.seed, args.cpu, args.user_dir, stages[-1].architecture, args.passed_on
-    )
-    Training(work, commands, last_data, stages, args.start_from, args.keep).run(
+    commands = Commands(data, languages, args.seed, args.cpu, args.user_dir, stages, args.passed_on)
+    Training(work, commands, last_data, args.start_from, args.keep).run(
         args.updates, args.minutes, model, args.half
     )
 

@@ -24,10 +24,13 @@ def asks_for_images(model: Any) -> bool:
 
 def build_ordinary(cfg: Any, task: Any, from_checkpoint: bool, build: Callable[[], Any]) -> Any:
     """One that takes images gets `trained_images`, which training also writes into `cfg`."""
-    if task.cfg.source_mask not in (None, NO_MASK) or (task.cfg.warm_start and not from_checkpoint):
-        raise InputError("--source-mask and --warm-start need one of this plugin's architectures.")
-    if task.cfg.both_directions:
-        raise InputError("--both-directions needs one of this plugin's architectures.")
+    for option, given in (
+        ("--source-mask", task.cfg.source_mask not in (None, NO_MASK)),
+        ("--warm-start", task.cfg.warm_start and not from_checkpoint),
+        ("--both-directions", task.cfg.both_directions),
+    ):
+        if given:
+            raise InputError(f"{option} needs one of this plugin's architectures.")
     width, extractor, mode = (getattr(cfg, name, None) for name in _FACTS)
     if not from_checkpoint:
         require_loadable(cfg)

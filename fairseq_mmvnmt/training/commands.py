@@ -35,7 +35,7 @@ class Commands:
     seed: int
     cpu: bool
     user_dir: Path | None
-    last_architecture: str
+    stages: Sequence[recipe.Stage]
     passed_on: Sequence[str]  # the user's own, which come last and so win
 
     @cached_property
@@ -95,17 +95,20 @@ class Commands:
         return [*words, *self._passed_on_to(stage)]
 
     def _passed_on_to(self, stage: recipe.Stage) -> Iterator[str]:
-        """Without the options that only the architecture of a later stage has."""
+        """Without the options that are for another stage."""
         own, last = (
             {flag(entry.name): kind for entry, kind, _ in find_architecture(name).option_fields}
-            for name in (stage.architecture, self.last_architecture)
+            for name in (stage.architecture, self.stages[-1].architecture)
         )
+        others = {name: kind for name, kind in last.items() if name not in own}
+        if stage is not self.stages[0]:
+            others["--both-directions"] = int  # each stage counts its updates from 0
         words = iter(self.passed_on)
         for word in words:
             name, equals, _ = word.partition("=")
-            if name in own or name not in last:
+            if name not in others:
                 yield word
-            elif not equals and last[name] is not bool:
+            elif not equals and others[name] is not bool:
                 next(words, None)
 
     def _model_options(

@@ -29,9 +29,12 @@ class Training:
     work: WorkFolder
     commands: Commands
     last_data: Path  # for the last stage, which may have more pairs
-    stages: Sequence[recipe.Stage]
     start: str | None  # a model for the first stage to start from
     keep: str  # "best" or "last"
+
+    @property
+    def stages(self) -> Sequence[recipe.Stage]:
+        return self.commands.stages
 
     def run(self, updates: int | None, minutes: float | None, model: Path, half: bool) -> None:
         work, start = self.work, self.start
@@ -69,8 +72,6 @@ class Training:
             else self.commands
         )
         arguments = commands.of(stage, updates, start, folder)
-        if stage is not self.stages[0] and "--both-directions" in commands.typed:
-            arguments += ["--both-directions", "0"]  # each stage counts its updates from 0
         logger.info(f"$ fairseq-train {shlex.join(arguments)}")
         before, began, bar = work.seconds, time.monotonic(), None
         try:
