@@ -9,7 +9,8 @@ from typing import Any
 from fairseq_mmvnmt.cli.arguments import add_output_file, add_seed, positive
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.files import new_file
-from fairseq_mmvnmt.text.lines import read_aligned, read_lines, write_lines
+from fairseq_mmvnmt.text.lines import read_aligned, write_lines
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +59,11 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"-o {args.output} would replace the input. Choose another prefix.")
     with ExitStack() as stack:
         partials = [stack.enter_context(new_file(path, args.overwrite)) for path in outputs]
-        sources = list(read_lines(inputs[0]))
-        targets, images = read_aligned(inputs[1], len(sources)), _images(args, len(sources))
+        sources = list(read_sentences(inputs[0]))
+        targets, images = (
+            read_aligned(inputs[1], len(sources), read_sentences),
+            _images(args, len(sources)),
+        )
         pairs = ambiguate(table, sources, targets, images, args.pairs, args.seed)
         for partial, lines in zip(partials, zip(*pairs, strict=True), strict=True):
             write_lines(partial, lines)

@@ -10,7 +10,8 @@ from typing import Any
 from fairseq_mmvnmt.cli.arguments import add_seed, positive
 from fairseq_mmvnmt.cli.output import add_output, deliver
 from fairseq_mmvnmt.errors import InputError
-from fairseq_mmvnmt.text.lines import read_aligned, read_lines
+from fairseq_mmvnmt.text.lines import read_aligned
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 
 
 def add_parser(commands: Any) -> None:
@@ -72,8 +73,8 @@ def _report(args: argparse.Namespace) -> Iterator[str]:
     if args.source_lang == args.target_lang:
         raise InputError("-s and -t must be different languages.")
     source, target = find_files(TextInputs(*languages, {"train": args.train}), "train").values()
-    sources = list(read_lines(source))
-    targets = read_aligned(target, len(sources))
+    sources = list(read_sentences(source))
+    targets = read_aligned(target, len(sources), read_sentences)
     if args.draft:
         yield from draft_table(LinkedCorpus(sources, targets), languages, args.draft)
         return

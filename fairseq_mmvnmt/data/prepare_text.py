@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairseq_mmvnmt.data.folder import is_training, needs_target
-from fairseq_mmvnmt.data.split_form import SAMPLE, first_lines, form_conflict, multi30k_conflict
+from fairseq_mmvnmt.data.split_form import (
+    SAMPLE,
+    first_lines,
+    form_conflict,
+    multi30k_conflict,
+    other_than_sentences,
+)
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.description import form_of
 from fairseq_mmvnmt.text.form.spelling import compose, escape, unescape
@@ -58,6 +64,7 @@ def copy_text(text: TextInputs, work: Path, existing: Path | None) -> CopiedText
             counts[path] = sum(1 for _ in read_lines(copy))
             if counts[path] == 0:
                 raise InputError(f"{path} is empty.")
+            copied.faults += other_than_sentences(path)
             if conflict := form_conflict(first_lines(copy), form_of(sample)):
                 copied.faults.append(f"{path} {conflict}. Prepare it as the training text was.")
         if len(set(counts.values())) > 1:

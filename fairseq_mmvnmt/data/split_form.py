@@ -3,9 +3,11 @@
 import itertools
 from pathlib import Path
 
+from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.text.form.description import FormEvidence, TextForm, form_of
 from fairseq_mmvnmt.text.lines import read_lines
 from fairseq_mmvnmt.text.moses import tokenize_like_multi30k
+from fairseq_mmvnmt.text.nbest.not_text import read_sentences
 
 SAMPLE = 1000  # lines that are enough to show a file's form
 _WORDS = {  # for False and True
@@ -13,6 +15,15 @@ _WORDS = {  # for False and True
     "tokenized": ("not tokenised", "tokenised"),
     "lowercase": ("cased", "in lower case"),
 }
+
+
+def other_than_sentences(path: Path) -> list[str]:
+    """A fault if it has scores, columns or JSON, as another system's output may."""
+    try:
+        next(read_sentences(path), None)
+    except InputError as error:
+        return [str(error)]
+    return []
 
 
 def first_lines(path: Path) -> list[str]:

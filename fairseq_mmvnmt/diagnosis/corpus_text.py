@@ -5,7 +5,12 @@ from pathlib import Path
 
 from fairseq_mmvnmt.data.corpus import Corpus
 from fairseq_mmvnmt.data.folder import FolderRecord, is_training
-from fairseq_mmvnmt.data.split_form import first_lines, form_conflict, multi30k_conflict
+from fairseq_mmvnmt.data.split_form import (
+    first_lines,
+    form_conflict,
+    multi30k_conflict,
+    other_than_sentences,
+)
 from fairseq_mmvnmt.diagnosis.findings import Finding
 from fairseq_mmvnmt.text.form.description import form_of
 
@@ -32,6 +37,8 @@ def _form_faults(folder: Path, corpora: list[Corpus]) -> Iterator[tuple[str, str
     for language in (record.source, record.target):
         paths = {corpus.split: folder / f"{corpus.split}.{language}" for corpus in corpora}
         samples = {split: first_lines(path) for split, path in paths.items() if path.exists()}
+        for split in samples:
+            yield from ((split, fault) for fault in other_than_sentences(paths[split]))
         training = samples.pop("train", [])
         if record.tokenized and (conflict := multi30k_conflict(training, language)):
             yield "train", f"{paths['train']} {conflict}, as --tokenized said. Leave that out."

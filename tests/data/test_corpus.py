@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fairseq_mmvnmt.text.lines import read_lines
-from tests.helpers import mmvnmt, write
+from tests.helpers import ROOT, mmvnmt, write
 
 PREPARE = "prepare -s en -t de -o data"
 LATIN, KANA = "abcdefghijklmnopqrstuvwxyz", "あいうえおかきくけこさしすせそたちつてとなにぬねの"
@@ -137,6 +137,22 @@ def test_an_added_split_with_empty_or_long_lines_is_refused(language, lines, mes
     assert mmvnmt(f"{PREPARE} --train a") == 0
     assert mmvnmt(f"{PREPARE} --valid b") == 1
     assert message in capsys.readouterr().err
+
+
+def test_scores_beside_the_targets_are_refused_by_all_that_read_a_corpus(capsys):
+    sources, targets = translations(40)
+    save("a", sources, [f"{line}\t-0.4312" for line in targets])
+    table = ROOT / "examples/ambiguity/en-de.toml"
+    for line in (
+        f"{PREPARE} --train a",
+        f"ambiguate {table} --train a --images a.en --root . -o made",
+        "distinctions -s en -t de --train a --draft man woman",
+    ):
+        assert mmvnmt(line) == 1
+        assert re.search("a.de:1: .* has a score", capsys.readouterr().err)
+    assert mmvnmt(f"{PREPARE} --train a --accept-corpus") == 0
+    assert mmvnmt("doctor data") == 1
+    assert re.search("train.de:1: .* has a score", capsys.readouterr().out)
 
 
 def test_the_limit_can_be_raised():
