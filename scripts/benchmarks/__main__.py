@@ -27,6 +27,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--model", type=Path, help="a cgru to search with (default: untrained)")
     parser.add_argument("--lstm", type=Path, help="an lstm to search with (default: untrained)")
+    parser.add_argument("--transformer", type=Path, help="an exported one, to time its short cuts")
     parser.add_argument("--nbest", type=Path, help="100-best lists of the valid split, to score")
     parser.add_argument("--size", choices=["tiny", "base"], default="tiny", help="of Transformers")
     parser.add_argument("--split", default="train", help="to take training batches from")

@@ -15,13 +15,16 @@ from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_mmvnmt.data.folder_codecs import folder_codecs
+from fairseq_mmvnmt.portable.exported import read_exported
 from fairseq_mmvnmt.tasks.dataset import MultimodalDataset
 from fairseq_mmvnmt.text.nbest.reading import read_nbest
+from scripts.benchmarks import translator
 from scripts.benchmarks.duel import Round, Side, Work, duel
 from scripts.benchmarks.printing import ratio, table
 from scripts.benchmarks.recipes import set_up
 
 LIST_LENGTH = 100
+_QUICK = "Translator"
 
 
 @dataclass(frozen=True)
@@ -88,14 +91,22 @@ def compare(
     sentences: int,
     batch_sizes: Sequence[int],
     args: argparse.Namespace,
+    with_short_cuts: Path | None = None,
 ) -> Iterator[str]:
-    """The first system against each of the others, each at the batch size that is best for it."""
+    """The first system against each of the others, each at the batch size that is best for it.
+
+    `with_short_cuts` is a trained model, which `Translator` runs against the same others.
+    """
     sizes = sorted({min(size, sentences) for size in batch_sizes})
     sides: dict[str, Side] = {
         f"{name}, {size}": partial(translating, system, beam, sentences, size)
         for name, system in systems.items()
         for size in sizes
     }
+    if with_short_cuts:
+        load = partial(translator.ours, with_short_cuts, False)
+        sources = translator.validation_text(args.data, with_short_cuts)[0]
+        sides[_QUICK] = partial(translator.translating, load, sources, beam, sentences, sentences)
     results = duel(sides, args.rounds, args.threads, args.count)
     members = next(iter(systems.values())).members
     yield from table(f"Beam {beam}, {members} model(s), by batch size, sentences a second", results)
@@ -109,6 +120,10 @@ def compare(
         same = sum(a == b for a, b in zip(own, theirs, strict=True))
         lengths = " and ".join(f"{mean(map(len, found)):.1f}" for found in (own, theirs))
         yield f"    mean lengths: {lengths}; same best hypothesis: {same} of {len(own)}"
+        if with_short_cuts:
+            yield from ratio(results, _QUICK, peer)
+            written = read_exported(with_short_cuts).target.encode(results[_QUICK].outputs)
+            yield f"    its mean length: {mean(map(len, written)):.1f}"
 
 
 def scoring(system: System, nbest: Path, sentences: int, fast: bool) -> Round:

@@ -36,4 +36,6 @@ def time_search(args: argparse.Namespace) -> Iterator[str]:
         for name, line in zip(("ours", "fairseq"), transformers(args.size), strict=True)
     }
     yield f"\nSearching with a {args.size} Transformer"
-    yield from search.compare(systems, BEAM, args.sentences, args.batch_size, args)
+    yield from search.compare(
+        systems, BEAM, args.sentences, args.batch_size, args, args.transformer
+    )

@@ -27,10 +27,10 @@ BEAMS = 5, 12
 Translate = Callable[[Sequence[str], int], list[str]]
 
 
-def validation_text(args: argparse.Namespace) -> list[list[str]]:
+def validation_text(data: Path, model: Path) -> list[list[str]]:
     """The sources and the references."""
-    languages = saved_languages(args.model, None)
-    return [list(read_lines(args.data / f"valid.{language}")) for language in languages]
+    languages = saved_languages(model, None)
+    return [list(read_lines(data / f"valid.{language}")) for language in languages]
 
 
 def ours(model: Path, exact: bool) -> Translate:
@@ -60,7 +60,7 @@ def time_beside_peer(args: argparse.Namespace) -> Iterator[str]:
     if args.peer is None or not importlib.util.find_spec("ctranslate2"):
         yield "\nCTranslate2 is left out, as it needs --peer and `make peers`."
         return
-    sources, target = validation_text(args)[0], read_exported(args.peer).target
+    sources, target = validation_text(args.data, args.model)[0], read_exported(args.peer).target
     with tempfile.TemporaryDirectory() as folder:
         ctranslate.convert(args.peer, args.data, Path(folder))
         peer = partial(ctranslate.translator, args.peer, Path(folder))
@@ -94,7 +94,7 @@ def time_beside_peer(args: argparse.Namespace) -> Iterator[str]:
 
 
 def compare_with_exact(args: argparse.Namespace) -> Iterator[str]:
-    sources, references = validation_text(args)
+    sources, references = validation_text(args.data, args.model)
     store = args.data / STORE_NAME
     quick = Translator.load(
         args.model, device="cpu", tokenized=True, image_features=store if store.exists() else None
@@ -118,7 +118,7 @@ def compare_with_exact(args: argparse.Namespace) -> Iterator[str]:
 
 def time_cold_start(args: argparse.Namespace) -> Iterator[str]:
     command = [sys.executable, "-m", "fairseq_mmvnmt", "translate", "--cpu", "--path", args.model]
-    sentence, seconds = validation_text(args)[0][0], []
+    sentence, seconds = validation_text(args.data, args.model)[0][0], []
     for _ in range(args.rounds):
         start = time.perf_counter()
         subprocess.run([*command, sentence], check=True, capture_output=True)
