@@ -88,7 +88,7 @@ ARCHITECTURES["cgru_gated_fusion"] = Architecture(CGRU, GatedFusion)
 ARCHITECTURES["cgru_selective_attention"] = Architecture(CGRU, SelectiveAttention)
 
 # Transformer-Tiny as Wu et al. (2021) built it.
-_PUBLISHED_TINY = {"layer_norm": "post", "embed_gain": 1.0, "readout": "plain"}
+_PUBLISHED_TINY = {"layer_norm": "post", "embed_gain": 1.0}
 
 ARCHITECTURES |= {
     "mmt_transformer": Architecture(Transformer),

@@ -15,10 +15,11 @@ def unpadded(*batches):
     return [[row[row != PAD] for row in rows] for rows in zip(*batches, strict=True)]
 
 
+@pytest.mark.parametrize("readout", ["plain", "lexical"])
 @pytest.mark.parametrize("left_pad", [True, False])
 @pytest.mark.parametrize("kind", [*PRESETS, "mmvnmt_transformer"])
-def test_a_padded_batch_decodes_as_torchs_layers_decode_each_sentence(kind, left_pad):
-    network = small_network(kind)
+def test_a_padded_batch_decodes_as_torchs_layers_decode_each_sentence(kind, left_pad, readout):
+    network = small_network(kind, readout=readout)
     source, images, previous, target = random_batch(1, left_pad=left_pad)
     z = torch.randn(len(source), 2, dtype=torch.float64)
     logits, attention = network.decode(previous, network.read(source, images, z=z))

@@ -30,13 +30,14 @@ class TransformerOptions(EmbeddingOptions):
     layer_norm: str = option(
         "pre", "normalise each sublayer's input, or its sum with the input", choices=["pre", "post"]
     )
+    # With much more, trained embeddings drown the positions that are added to them.
     embed_gain: float = option(
-        5.0,
+        1.5,
         "how many times faster than other weights the embeddings learn",
         rule=(lambda value: value > 0, "above 0"),
     )
     readout: str = option(
-        "lexical",
+        "plain",
         "the last layer's output, or that and the source words to which it attends",
         choices=["plain", "lexical"],
     )
