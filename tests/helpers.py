@@ -58,7 +58,8 @@ def small_network(kind="mmvnmt", seed=0, dtype=torch.float64, **changes):
         sizes |= {"encoder_embed_dim": 12, "decoder_embed_dim": 12}
         sizes |= {"encoder_layers": 3, "encoder_ffn_embed_dim": 5, "encoder_attention_heads": 3}
         sizes |= {"decoder_layers": 2, "decoder_ffn_embed_dim": 7, "decoder_attention_heads": 2}
-        sizes |= {"readout": "plain" if kind.endswith("_paper") else "lexical"}  # which does more
+        if not kind.endswith("_paper"):  # so that the words matter, and their scores differ widely
+            sizes |= {"readout": "lexical", "embed_gain": 5.0}
     torch.manual_seed(seed)
     architecture, vocabularies = (
         ARCHITECTURES[kind],

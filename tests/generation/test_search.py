@@ -22,7 +22,9 @@ from tests.helpers import EOS, PAD, SMALL_TRANSFORMER, batches, build, moved_rig
 def setting(data):
     """Random models that end their sentences at varied lengths. The second is a Transformer."""
     task, cgru, _ = build(data, "--arch mmvnmt")
-    _, transformer, _ = build(data, "--arch mmvnmt_transformer", SMALL_TRANSFORMER)
+    _, transformer, _ = build(
+        data, "--arch mmvnmt_transformer --embed-gain 5 --readout lexical", SMALL_TRANSFORMER
+    )
     models = []
     for seed, model in enumerate([cgru, transformer, cgru]):
         models.append(copy.deepcopy(model).double().eval())
