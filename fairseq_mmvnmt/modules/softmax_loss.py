@@ -111,7 +111,7 @@ def _drawn_together(probs: Tensor, gaps: Tensor, pull: float) -> tuple[Tensor, T
     J = E_p d - E_q d, and its gradient by p's logits is p - q + p (d - E_p d).
     """
     (p, q), pulled = probs.chunk(2), torch.empty_like(probs)
-    means = torch.einsum("crv,rv->cr", probs.unflatten(0, (2, -1)), gaps)
+    means = torch.linalg.vecdot(probs.unflatten(0, (2, -1)), gaps)
     for own, other, mean, sign, out in zip(
         (p, q), (q, p), means, (1, -1), pulled.chunk(2), strict=True
     ):

@@ -80,12 +80,16 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
         """With no `bias`, a position sees itself and those before it."""
+        precision = queries.dtype
+        if queries.is_cpu:  # whose kernel is many times slower in bfloat16
+            queries, keys, values = map(at_least_float32, (queries, keys, values))
+            bias = None if bias is None else at_least_float32(bias)
         queries, keys, values = map(self._by_head, (queries, keys, values))
         with sdpa_kernel(_READY_MADE) if queries.is_cuda else nullcontext():
             attended = F.scaled_dot_product_attention(
                 queries, keys, values, bias, self.dropout.present_rate, is_causal=bias is None
             )
-        return attended.transpose(1, 2).flatten(2)
+        return attended.transpose(1, 2).flatten(2).to(precision)
 
     def with_weights(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor
