@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
+# The hub's client reads this on import. Past 24 days, it overflows the wait for a new connection.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
+
 from fairseq_mmvnmt.registration import register
 from tests.helpers import SMALL, TASK, TRAINING, command, fairseq, mmvnmt, write_corpus
 
