@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,11 +16,12 @@ from fairseq_mmvnmt.modules.kernels import with_round_rows
 from fairseq_mmvnmt.modules.narrow_weights import ByteLayer
 from fairseq_mmvnmt.text.vocabulary import PAD
 
-# The bits of the float32 exp(x) are, to within 3%, the integer x × _NAT + _ONE (Schraudolph, 1999).
-_NAT = 2**23 / math.log(2)
-_ONE = (127 - 0.0573) * 2**23  # so that the errors cancel in a long sum
-_HIGHEST = 70 * _NAT + _ONE  # a sum of such terms could overflow
-_LEAST_WINDOW = 4.5  # nats; the words further down then move a score by about 0.001
+# A logit x is kept as the byte x × _NAT + _ZERO. Taken as the upper byte of a float16, that is
+# exp(x) / _UNIT to within 12% (after Schraudolph, 1999), and the errors cancel in a long sum.
+_NAT, _ZERO = 4 / math.log(2), 24
+_UNIT = 2 ** (15 - _ZERO / 4) / 1.04
+_HIGHEST = 105  # a sum of higher ones would soon overflow
+_LEAST_WINDOW = 3.5  # nats; the words further down then move a score by about 0.003
 _MOST_A_ROW = 64  # on average. Above it, the model is unsure of everything.
 
 
@@ -55,24 +57,24 @@ class RoughSoftmax:
         self._exact = [(weight - weight.mean(0), bias - bias.mean()) for weight, bias in layers]
         never = torch.tensor([PAD])
         self._rough = [
-            ByteLayer(weight * _NAT, (bias * _NAT + _ONE).index_fill_(0, never, -_HIGHEST))
+            ByteLayer(  # of an even width
+                F.pad(weight * _NAT, (0, 0, 0, len(bias) % 2)).index_fill_(0, never, 0),
+                F.pad(bias * _NAT + _ZERO, (0, len(bias) % 2)).index_fill_(0, never, 0),
+            )
             for weight, bias in self._exact
         ]
 
     def likely(self, readouts: Sequence[Tensor], window: float) -> Likely | None:
         """At least those within about `window` nats of a member's best; None if it cannot tell."""
-        count = readouts[0].size(0)
+        count, reach = readouts[0].size(0), math.ceil(max(window, _LEAST_WINDOW) * _NAT)
         for readout in readouts:
             refuse_nan(readout.sum())
         tables = [
             layer(with_round_rows(readout))[:count]
             for layer, readout in zip(self._rough, readouts, strict=True)
         ]
-        peaks = [table.amax(1, keepdim=True).numpy() for table in tables]
-        if not all(peak.max() < _HIGHEST for peak in peaks):
-            return None
-        reach = max(window, _LEAST_WINDOW) * _NAT
-        near = (t.numpy() > peak - reach for t, peak in zip(tables, peaks, strict=True))
+        floors = [table.amax(1, True).int().sub_(reach).clamp_(0, _HIGHEST) for table in tables]
+        near = (t.numpy() > floor.byte().numpy() for t, floor in zip(tables, floors, strict=True))
         places = functools.reduce(np.logical_or, near).ravel().nonzero()[0]
         if places.size > _MOST_A_ROW * count:
             return None
@@ -80,8 +82,17 @@ class RoughSoftmax:
         probabilities = torch.zeros(places.size)
         for table, readout, (weight, bias) in zip(tables, readouts, self._exact, strict=True):
             products = weight.index_select(0, words).mul_(readout.index_select(0, rows))
-            exact = products.sum(1).add_(bias[words]).exp_()
-            table.view(torch.int32).copy_(table)  # now each word's exponential
-            table[rows, words] = exact
-            probabilities.addcdiv_(exact, table.sum(1)[rows], value=1 / len(tables))
+            exact = products.sum(1).add_(bias.index_select(0, words)).exp_()
+            table.numpy().put(places, 0)
+            totals = _sums_of_exponentials(table).index_add_(0, rows, exact)
+            if not math.isfinite(totals.max()):
+                return None
+            probabilities.addcdiv_(exact, totals.index_select(0, rows), value=1 / len(tables))
         return Likely(rows.numpy(), words.numpy(), probabilities.log_().numpy())
+
+
+def _sums_of_exponentials(table: Tensor) -> Tensor:
+    """Bytes (rows, even width) -> (rows,). The table is spoilt."""
+    pairs = table.view(torch.int16)
+    uppers = pairs.bitwise_and(-256).view(torch.half)
+    return uppers.add_(pairs.mul_(256).view(torch.half)).sum(1).float().mul_(_UNIT)

@@ -225,4 +225,4 @@ def rows_at_once(width: int, device: torch.device) -> int:
 
 
 def at_least_float32(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+    return x if x.element_size() >= 4 else x.float()

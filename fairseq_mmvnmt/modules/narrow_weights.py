@@ -42,7 +42,7 @@ class HalfWeight:
 
 
 class ByteLayer:
-    """relu(x Wᵀ + b) with x and W rounded to bytes, by oneDNN. Errors are a few percent."""
+    """x Wᵀ + b from 0 to 255, with x, W and the result rounded to bytes, by oneDNN."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         self._steps = (weight.abs().amax(1) / 127).clamp_(min=1e-12)
@@ -55,7 +55,7 @@ class ByteLayer:
         rounded = x.mul(1 / step).add_(_MIDDLE + 0.5).to(torch.uint8)
         weight = self._packed, self._steps, self._zeros
         return torch.ops.onednn.qlinear_pointwise.default(
-            rounded, step, _MIDDLE, *weight, self._bias, 1.0, 0, torch.float32, "relu", [], ""
+            rounded, step, _MIDDLE, *weight, self._bias, 1.0, 0, None, "none", [], ""
         )
 
     @staticmethod
@@ -68,7 +68,7 @@ def _by_half(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def _by_bytes(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return ByteLayer(weight, bias)(x)
+    return ByteLayer(weight, bias)(x).float()
 
 
 @cache

@@ -13,7 +13,7 @@ from fairseq_mmvnmt.modules.cgru.memory import CGRUMemory
 from fairseq_mmvnmt.modules.cgru.step import CGRUSequence, StepWeights
 from fairseq_mmvnmt.modules.dropout import Dropout
 from fairseq_mmvnmt.modules.embedding import LEXICAL_GAIN, SOFTMAX_GAIN, Embedding
-from fairseq_mmvnmt.modules.kernels import Linear, affine, at_least_float32
+from fairseq_mmvnmt.modules.kernels import Linear, at_least_float32
 from fairseq_mmvnmt.modules.packing import Packing
 
 
@@ -56,11 +56,13 @@ class Decoder(nn.Module):
         words, real = source.words
         shape = real.shape
         states = self.annotation_dropout(source.states).flatten(0, 1)
-        keys = at_least_float32(affine(states, 2 * self.keys.weight, 2 * self.keys.bias))
+        keys = 2 * at_least_float32(self.keys(states))
         padding = keys.new_zeros(shape).masked_fill_(~real, -math.inf)
         values = at_least_float32(self.values(states)).unflatten(0, shape)
         if self.lexical:
-            values = values + F.pad(LEXICAL_GAIN * words, (self.widths[0], 0))
+            if values.requires_grad:
+                values = values.clone()  # autograd may forbid a change to what a layer returned
+            values[:, :, self.widths[0] :].add_(words, alpha=LEXICAL_GAIN)
         return CGRUMemory(
             keys=keys.unflatten(0, shape),
             values=values,
