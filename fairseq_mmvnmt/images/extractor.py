@@ -17,6 +17,7 @@ from fairseq_mmvnmt.images.extractor_names import PROJECTION, UNPROJECTED, full_
 from fairseq_mmvnmt.images.patches import smaller_grid
 from fairseq_mmvnmt.images.photos import read_photo
 from fairseq_mmvnmt.images.tables import Vectors
+from fairseq_mmvnmt.modules.foreign_layers import fast_inference
 
 with needs_image_extra():
     import timm
@@ -103,11 +104,11 @@ class Extractor:
     def _batch(self, pixels: list[Tensor]) -> Tensor:
         return torch.stack(pixels).to(self._device, memory_format=torch.channels_last)
 
-    @torch.inference_mode()
+    @fast_inference()
     def _vectors(self, batch: Tensor) -> Vectors:
         return self._network(batch).float().cpu().numpy()
 
-    @torch.inference_mode()
+    @fast_inference()
     def _vectors_and_patches(self, batch: Tensor, side: int) -> list[tuple[Vectors, Vectors]]:
         last = self._network.forward_features(batch)
         grid = _grid_in(last, self.name).float().cpu().numpy()

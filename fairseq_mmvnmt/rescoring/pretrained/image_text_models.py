@@ -10,6 +10,7 @@ import torch
 from fairseq_mmvnmt.errors import InputError
 from fairseq_mmvnmt.images.extractor import Extractor
 from fairseq_mmvnmt.images.photos import Photo, read_photo
+from fairseq_mmvnmt.modules.foreign_layers import fast_inference
 from fairseq_mmvnmt.modules.kernels import default_device
 from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
 from fairseq_mmvnmt.rescoring.pretrained.networks import load_network, map_by_length
@@ -43,7 +44,7 @@ class _DualEncoder:
 
             self._processor = AutoImageProcessor.from_pretrained(name, **options)
 
-    @torch.inference_mode()
+    @fast_inference()
     def of_photographs(self, photos: Sequence[Photo]) -> np.ndarray:
         """Each is shrunk before the next is read, as photographs can be large."""
         shrunk = [self._processor(read_photo(photo), return_tensors="pt") for photo in photos]

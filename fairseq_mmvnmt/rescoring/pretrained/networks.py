@@ -7,6 +7,7 @@ import torch
 from tqdm import tqdm
 
 from fairseq_mmvnmt.errors import InputError
+from fairseq_mmvnmt.modules.foreign_layers import fast_inference
 from fairseq_mmvnmt.modules.kernels import default_device
 from fairseq_mmvnmt.rescoring.pretrained.location import Pretrained
 
@@ -36,7 +37,7 @@ def load_network(
     return network.to(default_device()).eval(), tokenizer
 
 
-@torch.inference_mode()
+@fast_inference()
 def map_by_length(
     work: Callable[[list[int]], Iterable[Result]],
     lengths: Sequence[int],
