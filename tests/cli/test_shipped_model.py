@@ -10,6 +10,7 @@ import pytest
 import sacrebleu
 
 from fairseq_mmvnmt import Translator
+from fairseq_mmvnmt.cli.main import main
 from fairseq_mmvnmt.text.lines import read_lines
 from tests.helpers import ROOT
 
@@ -21,15 +22,6 @@ WITHOUT_EXTRAS = (
 )
 
 
-def printed(start, arguments, **variables):
-    return subprocess.check_output(
-        [sys.executable, *start, *shlex.split(arguments)],
-        cwd=ROOT,
-        env=os.environ | variables,
-        encoding="utf-8",
-    ).strip()
-
-
 def test_it_is_at_most_20_megabytes():
     assert 1e6 < sum(path.stat().st_size for path in MODEL.iterdir()) <= 20e6
 
@@ -37,14 +29,18 @@ def test_it_is_at_most_20_megabytes():
 def test_it_translates_text_with_no_extra_and_no_network(tmp_path):
     arguments, german = SHOWN[0]
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    assert printed(["-c", WITHOUT_EXTRAS], arguments, **offline) == german
+    line = [sys.executable, "-c", WITHOUT_EXTRAS, *shlex.split(arguments)]
+    printed = subprocess.check_output(line, cwd=ROOT, env=os.environ | offline, encoding="utf-8")
+    assert printed.strip() == german
 
 
 @pytest.mark.parametrize("example", [1, 2])
-def test_the_photographs_give_what_the_readme_shows(real_data, example):
+def test_the_photographs_give_what_the_readme_shows(real_data, example, capsys, monkeypatch):
     arguments, german = SHOWN[example]
     assert SHOWN[1][1] != SHOWN[2][1]
-    assert printed(["-m", "fairseq_mmvnmt"], arguments) == german
+    monkeypatch.chdir(ROOT)
+    assert main(shlex.split(arguments)) == 0
+    assert capsys.readouterr().out.strip() == german
 
 
 def test_short_cuts_keep_its_translations_of_real_sentences(real_data):

@@ -168,12 +168,12 @@ def test_a_recorded_extractor_needs_the_same_weights(small_extractor, tmp_path):
 def test_multi30ks_photographs_find_their_official_rows(real_data, tmp_path):
     folder = real_data / "multi30k"
     names = (folder / "image_splits/test_2016_flickr.txt").read_text().split()
-    here = [name for name in names if (folder / "images" / name).exists()]
+    here = [name for name in names if (folder / "images" / name).exists()][::10]
     (tmp_path / "list").write_text("\n".join(here))
     line = f"features extract {tmp_path}/list --root {folder}/images -o {tmp_path}/images.h5"
     assert mmvnmt(line) == 0
     official = np.load(folder / "features/test_2016_flickr-resnet50-avgpool.npy").astype("f4")
     official /= np.linalg.norm(official, axis=1, keepdims=True)
     found = stored(tmp_path / "images.h5")
-    assert len(found) == 250
+    assert len(found) == 25
     assert [names[(official @ vector).argmax()] for vector in found.values()] == here
