@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from fairseq_mmvnmt.portable.loading import saved_languages
+from fairseq_mmvnmt.training.fairseq_process import fairseq_program
 from scripts.benchmarks.recipes import LSTM
 
 MMVNMT = [sys.executable, "-m", "fairseq_mmvnmt"]
@@ -26,7 +27,7 @@ def main() -> None:
     args.work.mkdir(parents=True)
     if args.system == "lstm":
         model = args.work / "checkpoint_last.pt"
-        train = [sys.executable, "-m", "fairseq_cli.train", args.data, *LSTM.split()]
+        train = [*fairseq_program("train"), args.data, *LSTM.split()]
         train += ["--max-epoch", "14", "--no-epoch-checkpoints", "--save-dir", args.work]
     else:
         model = args.work / "model"

@@ -94,7 +94,7 @@ def peaked_layer(seed, rows=50, words=3000, width=64):
 
 @needs_bytes
 @pytest.mark.parametrize(("members", "words"), [(1, 3000), (1, 2999), (2, 3000)])
-def test_the_rough_softmax_misses_no_likely_word_and_is_within_a_fiftieth_of_a_nat(members, words):
+def test_the_rough_softmax_misses_no_likely_word_and_is_within_a_hundredth_of_a_nat(members, words):
     layers, readouts = zip(*(peaked_layer(seed, 50, words) for seed in range(members)), strict=True)
     each = [
         (h @ weight.t() + bias).softmax(1)
@@ -104,7 +104,7 @@ def test_the_rough_softmax_misses_no_likely_word_and_is_within_a_fiftieth_of_a_n
     rough, needed = RoughSoftmax(layers).likely(readouts, 3), likely_among(exact, 3, 24)
     assert {*zip(*needed[:2], strict=True)} <= {*zip(*rough[:2], strict=True)}
     assert len(rough.rows) < exact.numel() / 50
-    np.testing.assert_allclose(rough.log_probs, exact[rough.rows, rough.words], atol=0.02)
+    np.testing.assert_allclose(rough.log_probs, exact[rough.rows, rough.words], atol=0.01)
 
 
 @needs_bytes

@@ -128,7 +128,7 @@ def test_photographs_are_extracted_and_a_second_stage_takes_them(text, small_ext
 
     again = f"train {text} {images} -o {tmp_path}/m --updates 30 --latent-dim 3 {QUICK}"
     extracted = (tmp_path / "m.work/photographs.h5").stat().st_mtime_ns
-    assert mmvnmt(f"{again} --overwrite --no-such-option") == 1  # which must cost no features
+    assert mmvnmt(f"{again} --overwrite --no-such-option --seed 2") == 1  # it costs no features
     assert (tmp_path / "m.work/photographs.h5").stat().st_mtime_ns == extracted
 
 
